@@ -1,0 +1,80 @@
+"""What every script and command shares: flags in, results and messages out."""
+
+import argparse
+import functools
+import io
+import logging
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NoReturn, TypeVar
+
+from nextword.errors import UserError
+from nextword.options import Options, add_flags, from_flags
+
+S = TypeVar("S", bound=Options)
+
+log = logging.getLogger("nextword")
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}; see {self.prog} --help")
+
+
+def typed(argument: str) -> str:
+    """Text from the command line. Bytes that the locale could not decode are read as UTF-8."""
+    return argument.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def parse_settings(
+    settings: type[S], about: str | None, presets: Mapping[str, Mapping[str, Any]] = {}
+) -> S:
+    """Read `settings` from the command line. Flags override the preset."""
+    parser = Parser(description=about)
+    if presets:
+        parser.add_argument("--preset", choices=presets, help="start from a named recipe")
+    add_flags(parser, settings)
+    flags = parser.parse_args()
+    return from_flags(settings, flags, presets.get(getattr(flags, "preset", ""), {}))
+
+
+def command(main: Callable[[], None]) -> Callable[[], None]:
+    """Make `main` an entry point: UTF-8 in any locale, and one line for each mistake."""
+
+    @functools.wraps(main)
+    def run() -> None:
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors="surrogateescape")
+        log.handlers, log.propagate = [logging.StreamHandler()], False
+        log.setLevel(logging.INFO)
+        try:
+            main()
+            sys.stdout.flush()
+        except BrokenPipeError:  # the reader, such as `head`, has all it wants
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except UserError as error:
+            _fail(str(error))
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            _fail(f"{where}{error.strerror or error}; check the path, its permissions and space")
+        except MemoryError:
+            _fail("out of memory; use less text, a smaller vocabulary or a smaller model")
+        except KeyboardInterrupt:
+            sys.exit(130)
+
+    return run
+
+
+def _fail(message: str) -> NoReturn:
+    log.error("error: %s", " ".join(message.splitlines()))
+    sys.exit(2)
+
+
+def shell_line(words: Sequence[str]) -> str:
+    """A command to show the user, quoted so that its words stay words."""
+    import shlex
+    import subprocess
+
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

@@ -1,0 +1,50 @@
+"""Writing that a crash cannot leave half done."""
+
+import contextlib
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from nextword.errors import UserError
+
+DRAFTS = ".*.draft-*"
+
+
+def refuse_existing(path: Path, overwrite: bool) -> None:
+    if path.exists() and not overwrite:
+        raise UserError(f"{path} already exists; choose another name or add --overwrite")
+
+
+@contextlib.contextmanager
+def drafting(path: Path) -> Iterator[Path]:
+    """Yield a temporary name for a file or folder; it becomes `path` if all goes well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.draft-{os.urandom(4).hex()}")
+    try:
+        yield draft
+        if draft.is_dir() and path.is_dir():
+            remove(path)
+        os.replace(draft, path)
+    finally:
+        _delete(draft)
+
+
+def remove(path: Path) -> None:
+    """Delete a file or folder. It loses its name first, so it is never seen half gone."""
+    if path.exists():
+        _delete(path.rename(path.with_name(f".{path.name}.draft-old-{os.urandom(4).hex()}")))
+
+
+def _delete(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with drafting(path) as draft:
+        draft.write_text(json.dumps(value, indent=1) + "\n", encoding="utf-8")

@@ -1,0 +1,46 @@
+"""The forms in which text reaches a trainer."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from nextword.text.tokenizer import Tokenizer
+from nextword.text.vocab import Vocab
+
+
+class Corpus(NamedTuple):
+    """Each split is its sentences' ids end to end, with `<eos>` after every sentence."""
+
+    vocab: Vocab
+    tokenizer: Tokenizer
+    train: np.ndarray
+    valid: np.ndarray | None
+    test: np.ndarray | None
+    origin: str  # a fingerprint of the training text, tokeniser, filters and vocabulary limits
+    notes: tuple[str, ...] = ()  # what was chosen and what was left out
+
+    def describe(self) -> str:
+        vocab, lines = self.vocab, list(self.notes)
+        splits = {"Training": self.train, "Validation": self.valid, "Test": self.test}
+        for name, ids in splits.items():
+            if ids is not None:
+                sentences, unknown = (np.count_nonzero(ids == id) for id in (vocab.eos, vocab.unk))
+                lines.append(
+                    f"{name} text: {sentences:,} sentences, {len(ids):,} tokens, "
+                    f"{unknown / len(ids):.1%} unknown"
+                )
+        return "\n".join(lines)
+
+
+class Batch(NamedTuple):
+    inputs: np.ndarray  # [context words, steps, rows]
+    targets: np.ndarray  # [steps, rows]
+    mask: np.ndarray  # [steps, rows]: the targets that count
+    reset: np.ndarray  # [rows]: those that begin from a fresh state
+
+
+class Batches(NamedTuple):
+    read: Callable[[int, int], Iterator[Batch]]  # pass number, batches to skip → the rest
+    per_pass: int
+    counts: np.ndarray  # how often each word is a target in one reading of the text

@@ -1,0 +1,113 @@
+"""A corpus tokenised once, and kept on disk for as long as its text and tokeniser are the same."""
+
+import contextlib
+import dataclasses
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import platformdirs
+
+from nextword.errors import UserError
+from nextword.files import drafting, remove
+from nextword.text.reading import BLOCK, decode, find_files, read_bytes, whole_words
+from nextword.text.tokenizer import EOS, UNK, Tokenizer, guess_kind
+from nextword.text.vocab import Encoder
+
+RULES = 1  # raise this when a tokeniser changes, to retire what was encoded before
+KEPT = 4  # corpora in the cache
+SAMPLE = 100_000  # characters that `auto` looks at
+
+
+class Encoded(NamedTuple):
+    ids: np.ndarray  # into `types`
+    types: list[str]  # `<eos>`, `<unk>`, then every token in order of appearance
+    tokenizer: Tokenizer
+    fingerprint: str
+    reason: str  # for the tokeniser, if it was chosen
+
+
+def cache_folder() -> Path:
+    root = os.environ.get("NEXTWORD_CACHE") or platformdirs.user_cache_dir("nextword")
+    folder = Path(root, "corpora")
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def encode_corpus(names: Sequence[str], encoding: str, tokenizer: Tokenizer) -> Encoded:
+    """Tokenise the files, or find them in the cache. Settles a tokeniser of kind `auto`."""
+    with _rereadable(find_files(names)) as files:
+
+        def blocks(files: list[tuple[str, str]]) -> Iterator[str]:
+            for name, path in files:
+                yield from whole_words(decode(read_bytes(path), name, encoding))
+
+        reason = ""
+        if tokenizer.kind == "auto":
+            spread = files[:: -(-len(files) // 20)]
+            openings = (next(blocks([file]), "")[: SAMPLE // len(spread)] for file in spread)
+            kind, reason = guess_kind("\n".join(openings))
+            tokenizer = dataclasses.replace(tokenizer, kind=kind)
+        key = repr((RULES, encoding, tokenizer, [_digest(path) for _, path in files]))
+        fingerprint = hashlib.sha256(key.encode()).hexdigest()[:24]
+        entry = cache_folder() / fingerprint
+        if not _whole(entry):
+            _write(entry, blocks(files), tokenizer, ", ".join(names))
+    entry.touch()
+    entries = sorted(entry.parent.glob("*"), key=lambda path: path.stat().st_mtime)
+    for old in entries[:-KEPT]:
+        with contextlib.suppress(OSError):  # another run may be using it
+            remove(old)
+    types = (entry / "types.txt").read_bytes().decode().split("\n")
+    ids = np.memmap(entry / "ids.int32", np.int32, "r")
+    return Encoded(np.asarray(ids), types, tokenizer, fingerprint, reason)
+
+
+def _write(entry: Path, blocks: Iterator[str], tokenizer: Tokenizer, name: str) -> None:
+    types = {EOS: 0, UNK: 1}
+    encoder = Encoder(tokenizer, lambda token: types.setdefault(token, len(types)))
+    with drafting(entry) as draft:
+        draft.mkdir()
+        with open(draft / "ids.int32", "wb") as file:
+            file.writelines(ids.data for ids in encoder.sentences(blocks))
+            if not file.tell():
+                raise UserError(f"{name} has no words to train on; give a file with text in it")
+        (draft / "types.txt").write_bytes("\n".join(types).encode())
+        (draft / _sizes(draft)).touch()
+
+
+def _sizes(entry: Path) -> str:
+    return "-".join(str((entry / name).stat().st_size) for name in ("ids.int32", "types.txt"))
+
+
+def _whole(entry: Path) -> bool:
+    """A finished entry holds an empty file named for the sizes of the other two."""
+    try:
+        return (entry / _sizes(entry)).exists()
+    except FileNotFoundError:
+        return False
+
+
+def _digest(path: str) -> str:
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        while block := file.read(BLOCK):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+@contextlib.contextmanager
+def _rereadable(files: list[str]) -> Iterator[list[tuple[str, str]]]:
+    """Each file's name and a path to read it from: pipes are copied aside."""
+    with tempfile.TemporaryDirectory() as folder:
+        paths = list(files)
+        for number, file in enumerate(files):
+            if file == "-" or not Path(file).is_file():
+                paths[number] = str(Path(folder, str(number)))
+                with open(paths[number], "wb") as copy:
+                    copy.writelines(read_bytes(file))
+        yield list(zip(files, paths, strict=True))

@@ -1,0 +1,112 @@
+"""Words and their ids, and text as arrays of ids."""
+
+import functools
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nextword.errors import UserError
+from nextword.files import drafting
+from nextword.text.reading import read_text
+from nextword.text.tokenizer import EOS, UNK, Tokenizer
+
+HEADER = "# nextword vocabulary "
+FORMAT = 1
+DROPPED = -1
+
+
+class Vocab:
+    """Words by id, with their counts in the training text. Always holds `<unk>` and `<eos>`."""
+
+    def __init__(self, words: Sequence[str], counts: Sequence[int] | np.ndarray) -> None:
+        self.words = list(words)
+        self.counts = np.asarray(counts, np.int64)
+        self.unk, self.eos = self.words.index(UNK), self.words.index(EOS)
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    @functools.cached_property
+    def ids(self) -> dict[str, int]:
+        return dict(zip(self.words, range(len(self.words)), strict=True))
+
+    def lookup(self, token: str) -> int:
+        return self.ids.get(token, self.unk)
+
+    def encode(self, tokens: Iterable[str]) -> np.ndarray:
+        return np.fromiter(map(self.lookup, tokens), np.int32)
+
+    def decode(self, ids: Iterable[int]) -> list[str]:
+        return [self.words[id] for id in ids]
+
+    def save(self, path: Path, origin: str = "") -> None:
+        """Write a header, then `word⇥count` in order of id. `origin` fingerprints the text."""
+        header = json.dumps({"format": FORMAT, "words": len(self), "origin": origin})
+        rows = map("{}\t{}\n".format, self.words, self.counts.tolist())
+        with drafting(path) as draft:
+            draft.write_bytes(f"{HEADER}{header}\n{''.join(rows)}".encode())
+
+
+def read_vocab(path: Path) -> tuple[Vocab, str]:
+    """Read what `Vocab.save` wrote, or a plain list of words. Also returns the origin."""
+    text = "".join(read_text([str(path)])).strip()
+    header: dict[str, Any] = {"words": 1, "origin": ""}
+    first, _, rest = text.partition("\n")
+    if first.split()[:3] == HEADER.split():
+        header, text = _read_header(path, first), "\n" + rest
+    fields = text.split()
+    if len(fields) == 2 * header["words"] and "".join(fields[1::2]).isdecimal():
+        counts = dict(zip(fields[::2], map(int, fields[1::2]), strict=True))
+    else:  # a list that someone else wrote or edited
+        counts = dict(_read_rows(path, text))
+    if len(counts) < header["words"]:
+        raise UserError(f"{path} is empty or cut short; restore it, or delete it to build it anew")
+    for special in (UNK, EOS):
+        counts.setdefault(special, 0)
+    return Vocab(list(counts), list(counts.values())), header["origin"]
+
+
+def _read_rows(path: Path, text: str) -> Iterator[tuple[str, int]]:
+    for number, line in enumerate(text.split("\n"), 1):
+        word, *count = line.split() or [""]
+        if len(count) > 1 or not all(c.isdecimal() and len(c) < 19 for c in count):
+            raise UserError(f"{path}, line {number}: expected a word and, optionally, its count")
+        if word := Tokenizer().normalise(word):
+            yield word, int(*count)
+
+
+def _read_header(path: Path, line: str) -> dict[str, Any]:
+    try:
+        header = json.loads(line[line.index("{") :])
+        newer = header["format"] > FORMAT
+        header = {"words": int(header["words"]), "origin": header["origin"]}
+    except (ValueError, KeyError, TypeError):
+        raise UserError(f"{path} has a damaged header line; restore or remove that line") from None
+    if newer:
+        raise UserError(f"{path} was saved by a newer nextword; upgrade to read it")
+    return header
+
+
+class Encoder(dict[str, int]):
+    """Text to ids. Remembers each distinct piece, so the Python work grows with types alone."""
+
+    def __init__(self, tokenizer: Tokenizer, lookup: Callable[[str], int]) -> None:
+        self.tokenizer, self.lookup = tokenizer, lookup
+
+    def __missing__(self, piece: str) -> int:
+        token = self.tokenizer.normalise(piece)
+        self[piece] = id = self.lookup(token) if token else DROPPED
+        return id
+
+    def sentences(self, blocks: Iterable[str]) -> Iterator[np.ndarray]:
+        """Ids for each block. Every sentence ends in one `<eos>`, and none is empty."""
+        previous = eos = self.lookup(EOS)
+        for block in blocks:
+            pieces = self.tokenizer.pieces(block)
+            ids = np.fromiter(map(self.__getitem__, pieces), np.int32, len(pieces))
+            ids = np.append(np.int32(previous), ids[ids != DROPPED])
+            previous, ends = ids[-1], ids == eos
+            yield ids[1:][~(ends[1:] & ends[:-1])]
