@@ -1,0 +1,1 @@
+"""The model interface, its implementations and the saved folder."""

@@ -1,0 +1,1 @@
+"""What can be done with a model, each written once against the interface."""

@@ -1,0 +1,1 @@
+"""Training a neural network, as a Paddle static program."""

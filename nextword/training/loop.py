@@ -1,0 +1,235 @@
+"""The one training loop."""
+
+import contextlib
+import dataclasses
+import hashlib
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nextword.console import log
+from nextword.engine import Workspace, choose_place
+from nextword.errors import UserError
+from nextword.files import drafting, remove
+from nextword.models.neural import NeuralModel, Programs
+from nextword.models.programs import save_programs
+from nextword.models.saved import RUN, load, write_manifest
+from nextword.tasks.score import accuracy, evaluate
+from nextword.text.corpus import Corpus
+from nextword.training import runs
+from nextword.training.graph import inference_programs
+from nextword.training.plan import Base, Family, open_base, settle
+from nextword.training.progress import Progress, draw_curve
+from nextword.training.settings import TrainSettings
+from nextword.training.trainer import Trainer
+
+CHECKPOINT_EVERY = 60  # seconds
+WEIGHTS = "weights.npz"
+# These say where things are and how a run is started. They are no part of what it computes.
+UNSAVED = {
+    "train",
+    "valid",
+    "test",
+    "vocab_file",
+    "init_from",
+    "out",
+    "overwrite",
+    "resume",
+    "device",
+}
+
+
+def fit(family: Family, asked: TrainSettings, load_corpus: Callable[..., Corpus]) -> Path:
+    """Train a network to the end, and return the run's folder."""
+    began = time.monotonic()
+    choose_place(asked.device)
+    base = open_base(family, asked)
+    corpus = load_corpus(asked, base=base and (base.vocab, base.tokenizer))
+    log.info("%s", corpus.describe())
+    identity = _identity(family, asked, corpus)
+    with runs.claim_folder(asked, family.kind, identity) as folder:
+        resuming = asked.resume and (folder / RUN).exists()
+        if resuming:
+            record = runs.read_run(folder, identity)
+            if record.finished:
+                return folder
+            settings = dataclasses.replace(asked, **record.settings)
+        else:
+            settings = settle(family, asked, corpus, base, began)
+        run = Run(family, settings, corpus, folder, runs.Record(identity, _saved(settings)))
+        if resuming and (folder / runs.CHECKPOINT).exists():
+            run.record, snapshot = runs.read_checkpoint(folder)
+            run.trainer.restore(snapshot)
+            log.info(f"Resuming at step {run.record.step:,}")
+        else:
+            run.begin(base)
+        run.train()
+        run.finish()
+    return folder
+
+
+def _saved(settings: TrainSettings) -> dict[str, Any]:
+    return {k: v for k, v in dataclasses.asdict(settings).items() if k not in UNSAVED}
+
+
+def _identity(family: Family, asked: TrainSettings, corpus: Corpus) -> str:
+    facts = (family.kind, _saved(asked), bool(asked.init_from), corpus.origin, corpus.vocab.words)
+    valid = b"" if corpus.valid is None else corpus.valid.tobytes()
+    return hashlib.sha256(repr(facts).encode() + valid).hexdigest()[:16]
+
+
+class Run:
+    def __init__(
+        self,
+        family: Family,
+        settings: TrainSettings,
+        corpus: Corpus,
+        folder: Path,
+        record: runs.Record,
+    ) -> None:
+        self.kind, self.settings, self.corpus = family.kind, settings, corpus
+        self.folder, self.record = folder, record
+        self.steps = settings.steps
+        self.batches = family.batches(settings, corpus)
+        self.trainer = Trainer(family.lm, settings, self.batches.counts)
+        self.workspace = Workspace(settings.device)
+        self.programs = inference_programs(family.lm, settings, len(corpus.vocab), self.workspace)
+        net = self.trainer.net
+        shape = len(net.words), sum(feed.shape[1] for feed in net.memory)
+        self.model = NeuralModel(corpus.vocab, corpus.tokenizer, Programs(**self.programs), *shape)
+        self.valid = corpus.train[:50_000] if corpus.valid is None else corpus.valid
+        self.valid_name = "training" if corpus.valid is None else "validation"
+
+    def begin(self, base: Base | None) -> None:
+        if base:
+            with np.load(base.folder / WEIGHTS) as weights:
+                self.trainer.adopt(dict(weights))
+        self.record.save(self.folder)
+        runs.clear_run(self.folder)
+
+    def train(self) -> None:
+        s, record, per_pass = self.settings, self.record, self.batches.per_pass
+        log.info(
+            f"Training in {self.folder}: width {s.hidden}, {self.steps:,} steps in "
+            f"{s.passes} pass{'es' * (s.passes != 1)}, on {self.workspace.place}"
+        )
+        progress = Progress(record.step, self.steps, s.log_every, self.corpus.vocab)
+        saved = time.monotonic()
+        with progress.bar, _deferred_interrupt() as interrupted:
+            while record.step < self.steps and not self._on_target():
+                number, skip = divmod(record.step, per_pass)
+                mark = time.monotonic()
+                for batch in self.batches.read(number, skip):
+                    result = self.trainer.step(batch, record.step, self.steps)
+                    self._guard(result.loss)
+                    record.step += 1
+                    progress.update(record.step, result, time.monotonic() - mark)
+                    if record.step % max(1, self.steps // 200) == 0 or not record.losses:
+                        record.losses.append((record.step, round(progress.loss, 4)))
+
+                    ended = record.step % per_pass == 0 or record.step == self.steps
+                    if ended or (s.check_every and record.step % s.check_every == 0):
+                        ended = self._validate(number + 1, ended, progress)
+                    if ended or interrupted or time.monotonic() - saved > CHECKPOINT_EVERY:
+                        runs.save_checkpoint(self.folder, record, self.trainer.snapshot())
+                        saved = time.monotonic()
+                    if interrupted:
+                        progress.say(f"Saved at step {record.step:,}. Add --resume to go on.")
+                        raise KeyboardInterrupt
+                    if ended:
+                        break
+                    mark = time.monotonic()
+        if s.target_cost is not None and not self._on_target():
+            raise UserError(
+                f"the held-out cost never fell under {s.target_cost} (the passes are in "
+                f"{self.folder}); raise --target-cost or --passes"
+            )
+
+    def _on_target(self) -> bool:
+        return any(self._under_target(saved["perplexity"]) for saved in self.record.passes)
+
+    def _under_target(self, perplexity: float) -> bool:
+        return math.log(perplexity) < (self.settings.target_cost or 0)
+
+    def _guard(self, cost: float) -> None:
+        """Uniform guessing costs ln(words), about 10; only a run that has blown up nears 60."""
+        if not cost < 60:
+            kept = f"{self.folder / self.record.best} is kept" if self.record.best else "none saved"
+            raise UserError(
+                f"training diverged at step {self.record.step + 1:,}, with a loss of {cost:.3g} "
+                f"({kept}); lower --learning-rate and --table-rate, or add --clip 1"
+            )
+
+    def _validate(self, number: int, pass_ended: bool, progress: Progress) -> bool:
+        """Score the held-out text. Save a pass, and say so, at its end or at the target cost."""
+        weights = self.trainer.weights()
+        self.workspace.write(weights)
+        model = dataclasses.replace(self.model)  # with no start state from older weights
+        score = evaluate(model, self.valid)
+        self._guard(math.log(score.perplexity))
+        if not (pass_ended or self._under_target(score.perplexity)):
+            return False
+        name = f"pass-{number:03}"
+        scores = {"step": self.record.step, "text": self.valid_name, **score._asdict()}
+        line = f"Pass {number}: {self.valid_name} perplexity {score.perplexity:.1f}"
+        if self.settings.error_rate:
+            scores["error_rate"] = 1 - accuracy(model, self.valid)[0]
+            line += f", error rate {scores['error_rate']:.1%}"
+        with drafting(self.folder / name) as draft:
+            draft.mkdir()
+            save_programs(self.programs, draft)
+            np.savez(draft / WEIGHTS, allow_pickle=False, **weights)
+            shape = {"context": model.context, "memory": model.memory}
+            write_manifest(
+                draft, self.kind, model, **shape, settings=self.record.settings, scores=scores
+            )
+        self.record.passes.append(
+            {"name": name, **scores, "tokens_per_second": round(progress.speed)}
+        )
+        self.record.best = min(self.record.passes, key=lambda saved: saved["perplexity"])["name"]
+        self.record.save(self.folder)
+        progress.say(line)
+        return True
+
+    def finish(self) -> None:
+        """Score the best pass as it was saved, and close the record."""
+        record = self.record
+        model = load(self.folder / str(record.best), self.settings.device)
+        best = next(saved for saved in record.passes if saved["name"] == record.best)
+        scores = {self.valid_name: {key: best[key] for key in ("perplexity", "tokens", "oov")}}
+        texts = {self.valid_name: self.valid}
+        if self.corpus.test is not None:
+            texts["test"] = self.corpus.test
+            scores["test"] = evaluate(model, self.corpus.test)._asdict()
+        if getattr(self.settings, "layout", "") == "stream":
+            for name, ids in texts.items():
+                scores[name]["stream_perplexity"] = evaluate(model, ids, stream=True).perplexity
+        draw_curve(self.folder, record)
+        record.scores, record.finished = scores, True
+        record.save(self.folder)
+        remove(self.folder / runs.CHECKPOINT)
+
+
+@contextlib.contextmanager
+def _deferred_interrupt() -> Iterator[list[int]]:
+    """Note a first Ctrl-C or SIGTERM in the list yielded, to act on between steps."""
+    seen: list[int] = []
+
+    def note(number: int, _: object) -> None:
+        if seen:
+            raise KeyboardInterrupt
+        seen.append(number)
+
+    ours = threading.current_thread() is threading.main_thread()
+    before = {n: signal.signal(n, note) for n in (signal.SIGINT, signal.SIGTERM) if ours}
+    try:
+        yield seen
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

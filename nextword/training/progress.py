@@ -1,0 +1,88 @@
+"""What a run shows: progress while it trains, and a learning curve at its end."""
+
+import math
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from nextword.console import log
+from nextword.files import drafting
+from nextword.text.vocab import Vocab
+from nextword.training.runs import CURVE, Record
+from nextword.training.trainer import Result
+
+QUIET = 5  # seconds between plain lines
+
+
+class Progress:
+    """A bar on a terminal, plain lines elsewhere. Both follow the `nextword` logger's level."""
+
+    def __init__(self, step: int, steps: int, log_every: int, vocab: Vocab) -> None:
+        self.first, self.steps, self.log_every, self.vocab = step, steps, log_every, vocab
+        self.bar = tqdm(
+            total=steps,
+            initial=step,
+            disable=not (sys.stderr.isatty() and log.isEnabledFor(20)),
+            leave=False,
+            bar_format="{percentage:3.0f}% {bar} {desc}",
+        )
+        self.began = self.said = time.monotonic()
+        self.recent: list[Result] = []
+        self.tokens, self.seconds = 0, 0.0
+
+    def update(self, step: int, result: Result, seconds: float) -> None:
+        self.recent = [*self.recent[1 - max(self.log_every, 50) :], result]
+        self.tokens, self.seconds = self.tokens + len(result.targets), self.seconds + seconds
+        now = time.monotonic()
+        due = step % self.log_every == 0 if self.log_every else now - self.said > QUIET
+        if not self.bar.disable:
+            self.bar.set_description_str(self._status(step, now), refresh=False)
+            self.bar.update()
+        if (due or step in (self.first + 1, self.steps)) and (self.log_every or self.bar.disable):
+            self.say(f"step {step:,} of {self.steps:,}: {self._status(step, now)}")
+            self.said = now
+            if result.guesses is not None:
+                wrong = [np.mean(r.guesses != r.targets) for r in self.recent]
+                self.say(f"  error rate: {sum(wrong) / len(wrong):.1%}")
+                self.say("  predicted:  " + " ".join(self.vocab.decode(result.guesses[:12])))
+                self.say("  true:       " + " ".join(self.vocab.decode(result.targets[:12])))
+
+    @property
+    def loss(self) -> float:
+        return sum(result.loss for result in self.recent) / len(self.recent)
+
+    @property
+    def speed(self) -> float:
+        return self.tokens / max(self.seconds, 1e-9)
+
+    def say(self, line: str) -> None:
+        with tqdm.external_write_mode(sys.stderr):
+            log.info("%s", line)
+
+    def _status(self, step: int, now: float) -> str:
+        left = (now - self.began) / (step - self.first) * (self.steps - step)
+        return (
+            f"loss {self.loss:.3f}, {self.speed:,.0f} tokens/s, {tqdm.format_interval(left)} left"
+        )
+
+
+def draw_curve(folder: Path, record: Record) -> None:
+    import logging
+
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it announces building a font cache
+    from matplotlib.figure import Figure  # slow to import, and needed only now
+
+    figure = Figure((7, 4), layout="tight")
+    axes = figure.subplots()
+    sampled = " (sampled softmax)" if record.settings["samples"] else ""
+    axes.plot(*zip(*record.losses, strict=True), label="training" + sampled)
+    costs = [math.log(saved["perplexity"]) for saved in record.passes]
+    axes.plot([saved["step"] for saved in record.passes], costs, "o-", label="validation")
+    axes.set(xlabel="step", ylabel="nats a token")
+    axes.grid(alpha=0.3)
+    axes.legend()
+    with drafting(folder / CURVE) as draft:
+        figure.savefig(draft, format="png")

@@ -1,0 +1,115 @@
+"""A training run's folder: its record, its passes and its checkpoint."""
+
+import contextlib
+import dataclasses
+import itertools
+import json
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+
+from nextword.errors import UserError
+from nextword.files import DRAFTS, drafting, remove, write_json
+from nextword.models.saved import FORMAT, MODELS, RUN, read_record, runs
+from nextword.training.settings import TrainSettings
+
+CHECKPOINT, CURVE, LOCK = "checkpoint.npz", "curve.png", ".lock"
+
+
+@dataclass
+class Record:
+    """What run.json holds."""
+
+    identity: str  # of the text and of the settings as they were given
+    settings: dict[str, Any]  # with every choice made
+    step: int = 0
+    losses: list[tuple[int, float]] = field(default_factory=list)  # step, training loss
+    passes: list[dict[str, Any]] = field(default_factory=list)
+    best: str | None = None
+    scores: dict[str, Any] = field(default_factory=dict)  # of the best pass, once finished
+    finished: bool = False
+    format: int = FORMAT
+
+    def save(self, folder: Path) -> None:
+        write_json(folder / RUN, dataclasses.asdict(self))
+
+
+@contextlib.contextmanager
+def claim_folder(settings: TrainSettings, kind: str, identity: str) -> Iterator[Path]:
+    """Choose the run's folder, and keep other runs out of it."""
+    folder = Path(settings.out) if settings.out else _default_folder(settings, kind, identity)
+    strangers = set(folder.glob("*")) - {folder / LOCK, *folder.glob(DRAFTS)}
+    if folder.is_file() or (strangers and not (folder / RUN).exists()):
+        raise UserError(f"{folder} holds something other than a run; choose another --out")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(folder / LOCK).acquire(blocking=False)
+    except filelock.Timeout:
+        raise UserError(f"another run is training in {folder}; choose another --out") from None
+    with lock:
+        if (folder / RUN).exists() and not (settings.resume or settings.overwrite):
+            raise UserError(f"{folder} holds a run; add --resume or --overwrite, or change --out")
+        for draft in list(folder.glob(DRAFTS)):  # left by a run that was killed
+            remove(draft)
+        yield folder
+
+
+def _default_folder(settings: TrainSettings, kind: str, identity: str) -> Path:
+    if not settings.resume:
+        return new_folder(kind)
+    for folder, record in runs():
+        if not record["finished"] and record["identity"] == identity:
+            return folder
+    raise UserError(
+        f"no unfinished run under {MODELS}/ has this text and these settings; "
+        "give the flags it began with, or leave out --resume"
+    )
+
+
+def new_folder(kind: str) -> Path:
+    MODELS.mkdir(exist_ok=True)
+    for number in itertools.count(1):
+        with contextlib.suppress(FileExistsError):
+            (folder := MODELS / f"{kind}-{number}").mkdir()
+            break
+    return folder
+
+
+def read_run(folder: Path, identity: str) -> Record:
+    names = [f.name for f in dataclasses.fields(Record)]
+    record = read_record(folder / RUN, *names)
+    if record["identity"] != identity:
+        raise UserError(
+            f"the run in {folder} has other text or other settings; give the flags it began "
+            f"with, or build on it with --init-from {folder} and a new --out"
+        )
+    return Record(**{name: record[name] for name in names})
+
+
+def clear_run(folder: Path) -> None:
+    """Remove what an earlier run saved, and nothing else."""
+    for path in [folder / CHECKPOINT, folder / CURVE, *folder.glob("pass-[0-9][0-9][0-9]")]:
+        remove(path)
+
+
+def save_checkpoint(folder: Path, record: Record, arrays: dict[str, np.ndarray]) -> None:
+    """One file, so that the weights and the step they belong to never part."""
+    text = np.frombuffer(json.dumps(dataclasses.asdict(record)).encode(), np.uint8)
+    with drafting(folder / CHECKPOINT) as draft, open(draft, "wb") as file:
+        np.savez(file, allow_pickle=False, record=text, **arrays)
+
+
+def read_checkpoint(folder: Path) -> tuple[Record, dict[str, np.ndarray]]:
+    try:
+        with np.load(folder / CHECKPOINT) as arrays:
+            return Record(**json.loads(arrays["record"].tobytes())), dict(arrays)
+    except (zipfile.BadZipFile, ValueError, KeyError, EOFError):
+        raise UserError(
+            f"{folder / CHECKPOINT} is damaged; delete it to resume from the start, "
+            f"or build on the last pass with --init-from {folder}"
+        ) from None
