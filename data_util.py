@@ -20,7 +20,7 @@ from nextword.text.encoded import encode_corpus
 from nextword.text.ptb import ptb_file
 from nextword.text.reading import read_text
 from nextword.text.tokenizer import EOS, UNK, Tokenizer
-from nextword.text.vocab import Encoder, Vocab, read_vocab
+from nextword.text.vocab import Vocab, encode_text, read_vocab
 
 MAX_VOCAB = 1_000_000  # for neural models
 USUAL_VOCAB = 50_000
@@ -115,7 +115,7 @@ def load_corpus(
     train[-1] = vocab.eos
 
     valid, test = (
-        None if blocks is None else _encode(name, blocks, tokenizer, vocab)
+        None if blocks is None else encode_text(str(name), blocks, tokenizer, vocab)
         for name, blocks in zip((s.valid, s.test), others, strict=True)
     )
     if held:
@@ -134,13 +134,6 @@ def _penn_treebank(settings: DataSettings) -> DataSettings:
         test=settings.test or ptb_file("test"),
         tokenizer="space" if settings.tokenizer == "auto" else settings.tokenizer,
     )
-
-
-def _encode(name: str | None, blocks: list[str], tokenizer: Tokenizer, vocab: Vocab) -> np.ndarray:
-    parts = list(Encoder(tokenizer, vocab.lookup).sentences(blocks))
-    if not sum(map(len, parts)):
-        raise UserError(f"{name} has no words to score; give a file with text in it")
-    return np.concatenate(parts)
 
 
 def _kept(ids: np.ndarray, keep: np.ndarray) -> Iterator[np.ndarray]:
@@ -304,7 +297,7 @@ def _chance_of_unknown(vocab: Vocab) -> tuple[np.ndarray | None, np.ndarray]:
 
     Where (nearly) every training word fits the vocabulary, nothing would teach the model that
     new words occur. They turn up about as often as words seen once (Good-Turing), so the rarest
-    words give `<unk>` half an occurrence each.
+    words give `<unk>` half an occurrence each, up to a tenth of the text.
     """
     counts = vocab.counts.astype(np.float64)
     real = np.ones(len(vocab), bool)
@@ -313,9 +306,10 @@ def _chance_of_unknown(vocab: Vocab) -> tuple[np.ndarray | None, np.ndarray]:
     rarest = real & (counts == fewest)
     if counts[vocab.unk] >= rarest.sum() / 2:
         return None, counts
-    counts -= rarest / 2
-    counts[vocab.unk] += rarest.sum() / 2
-    return rarest * (0.5 / fewest), counts
+    given = rarest * min(0.5, 0.1 * counts.sum() / rarest.sum())
+    counts -= given
+    counts[vocab.unk] += given.sum()
+    return given / fewest, counts
 
 
 @command

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from nextword.console import Parser, command, log, typed
 from nextword.errors import UserError
 from nextword.models.base import CELLS, Model
-from nextword.models.saved import load, newest_model
+from nextword.models.saved import newest_model, open_model
 from nextword.options import Options, add_flags, from_flags, option
 from nextword.tasks.beam import beam_search
 from nextword.tasks.predict import top_words
-from nextword.tasks.prompts import read_prompt
+from nextword.tasks.prompts import name_unknown, read_prompt
+from nextword.tasks.rules import Rules
 from nextword.text.reading import read_lines
 
 
@@ -26,19 +27,17 @@ class Settings(Options):
 
 def infer(model: Model, prefixes: Iterable[str], settings: Settings) -> Iterator[str]:
     """The lines to print."""
-    numbered = enumerate(prefixes)
+    numbered, rules = enumerate(prefixes), Rules(model, max_length=settings.max_length)
     rows = max(1, CELLS // (len(model.vocab) * (settings.beam_size or 1)))
     while batch := list(itertools.islice(numbered, rows)):
         prompts = [read_prompt(model, prefix) for _, prefix in batch]
-        if unknown := list(dict.fromkeys(word for p in prompts for word in p.unknown)):
-            more = f" and {len(unknown) - 20:,} more" if len(unknown) > 20 else ""
-            log.warning("Unknown to the model: %s%s", " ".join(unknown[:20]), more)
+        name_unknown(prompts)
         states = model.advance([model.start()] * len(batch), [prompt.ids for prompt in prompts])
         if not settings.beam_size:
             for best in top_words(model, model.next_logprobs(states), 1):
                 yield best[0][0] if best else ""
             continue
-        found = beam_search(model, states, settings.beam_size, settings.max_length)
+        found = beam_search(model, states, settings.beam_size, rules)
         for (index, prefix), beams in zip(batch, found, strict=True):
             yield f"{index}\t{' '.join(prefix.split())}"
             for beam in beams:
@@ -60,7 +59,7 @@ def main() -> None:
         prefixes = read_lines(settings.input, settings.encoding)
 
     path = settings.model or newest_model()
-    model = load(path)
+    model = open_model(path)
     if not settings.model:
         log.info("Model: %s", path)
     for line in infer(model, prefixes, settings):

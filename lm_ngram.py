@@ -1,5 +1,6 @@
 """Train a feed-forward n-gram language model, on your text or on the Penn Treebank."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -7,15 +8,15 @@ from typing import Any, Literal
 import data_util
 from nextword.console import command, parse_settings
 from nextword.engine import paddle
+from nextword.models.neural import NORM_SCALE, feed_names
 from nextword.options import option
+from nextword.summary import print_summary
 from nextword.text.corpus import Batches, Corpus
 from nextword.training.graph import Graph, Network
 from nextword.training.loop import fit
-from nextword.training.plan import Family
+from nextword.training.plan import Family, dropout_for
 from nextword.training.settings import TUTORIAL, TrainSettings
-from nextword.training.summary import print_summary
 
-FEEDS = ("firstw", "secondw", "thirdw", "fourthw")
 F = paddle.nn.functional
 
 
@@ -39,15 +40,14 @@ PRESETS: dict[str, dict[str, Any]] = {
 def lm(settings: Settings, graph: Graph) -> Network:
     """Context words → one shared embedding → concatenated → hidden layers → a prediction vector."""
     context = settings.order - 1
-    names = [*FEEDS, *(f"word{n + 1}" for n in range(len(FEEDS), context))][:context]
-    words = [paddle.static.data(name, [-1, -1], "int64") for name in names]
+    words = [paddle.static.data(name, [-1, -1], "int64") for name in feed_names(context)]
 
     x = graph.embed(paddle.stack(words, axis=-1)).reshape([-1, context * settings.embedding])
     for layer in range(settings.layers):
         h = graph.linear(f"layer{layer}", x, settings.hidden)
         x = F.relu(h) if settings.activation == "relu" else F.sigmoid(h)
     if settings.tied:
-        x = 0.4 * F.layer_norm(
+        x = NORM_SCALE * F.layer_norm(
             graph.linear("projection", x, settings.embedding), settings.embedding
         )
     return Network(words, graph.dropout(x, settings.dropout), [], [])
@@ -56,15 +56,16 @@ def lm(settings: Settings, graph: Graph) -> Network:
 def defaults(settings: Settings, corpus: Corpus, passes: float | None) -> dict[str, Any]:
     """The fastest good recipe for this much text. docs/models.md gives the reasons."""
     tokens = len(corpus.train)
-    passes = passes or min(6, max(1, round((2.5e6 / tokens) ** 0.5)))
+    passes = passes or min(3, max(1, round((3e6 / tokens) ** 0.5)))
+    rate = min(1, (2e6 / (tokens * passes)) ** 0.15)  # a long run does better with smaller steps
     return dict(
-        passes=int(passes) or 1,
+        passes=math.ceil(passes),
         embedding=128,
         hidden=384,
-        dropout=min(0.4, 0.1 * (passes - 1)) if passes > 1 and corpus.valid is not None else 0.0,
+        dropout=dropout_for(corpus, passes),
         batch_size=1024 if tokens > 5e5 else 512,
-        learning_rate=0.005,
-        table_rate=0.15,
+        learning_rate=round(0.005 * rate, 5),
+        table_rate=round((0.15 if tokens > 5e5 else 0.07) * rate, 3),
         weight_decay=0.1,
     )
 

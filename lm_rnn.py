@@ -1,5 +1,6 @@
 """Train a recurrent language model (GRU or LSTM), on your text or on the Penn Treebank."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -8,12 +9,12 @@ import data_util
 from nextword.console import command, parse_settings
 from nextword.engine import Value, paddle
 from nextword.options import AUTO, option
+from nextword.summary import print_summary
 from nextword.text.corpus import Batches, Corpus
 from nextword.training.graph import Graph, Network
 from nextword.training.loop import fit
-from nextword.training.plan import Family
+from nextword.training.plan import Family, dropout_for
 from nextword.training.settings import TUTORIAL, TrainSettings
-from nextword.training.summary import print_summary
 
 
 @dataclass(frozen=True)
@@ -83,17 +84,23 @@ def recurrent(
 def defaults(settings: Settings, corpus: Corpus, passes: float | None) -> dict[str, Any]:
     """The fastest good recipe for this much text. docs/models.md gives the reasons."""
     tokens = len(corpus.train)
-    passes = passes or min(8, max(1, round((1.2e6 / tokens) ** 0.7)))
-    width = settings.hidden or settings.embedding or (128 if tokens * passes < 7e5 else 256)
+    work = tokens * (passes or 1)
+    width = 128 if tokens < 5e5 and work < 2e6 else 256
+    if passes and work > 2e7:
+        width = 384 if work < 4e7 else 512
+    width = settings.hidden or settings.embedding or width
+    passes = passes or min(6, max(1, round((1.2e6 / tokens) ** 0.7)))
+    line = tokens / corpus.vocab.counts[corpus.vocab.eos]
+    rate = min(1, (1e6 / (tokens * passes)) ** 0.15)  # a long run does better with smaller steps
     return dict(
-        passes=int(passes) or 1,
+        passes=math.ceil(passes),
         embedding=width,
         hidden=width,
-        dropout=min(0.4, 0.1 * (passes - 1)) if passes > 1 and corpus.valid is not None else 0.0,
-        batch_size=64 if tokens > 5e5 else 32,
-        passage=256,
-        learning_rate=0.005,
-        table_rate=0.18,
+        dropout=dropout_for(corpus, passes),
+        batch_size=32 if tokens < 5e5 else 64 if tokens < 5e6 else 128,
+        passage=min(256, round(8 * line)),
+        learning_rate=round(0.005 * rate * min(1, 256 / width) ** 0.5, 5),
+        table_rate=round(0.18 * rate / min(max(passes, 1), 4) ** 0.5, 3),
         weight_decay=0.1,
     )
 

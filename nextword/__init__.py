@@ -1,6 +1,7 @@
 """Language models that you train on your own text, in minutes, on an ordinary CPU."""
 
+from nextword.api import LanguageModel, load
 from nextword.errors import UserError
-from nextword.models.saved import load
+from nextword.tasks.mix import mix
 
-__all__ = ["UserError", "load"]
+__all__ = ["LanguageModel", "UserError", "load", "mix"]

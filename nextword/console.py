@@ -3,7 +3,9 @@
 import argparse
 import functools
 import io
+import json
 import logging
+import math
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -70,6 +72,21 @@ def command(main: Callable[[], None]) -> Callable[[], None]:
 def _fail(message: str) -> NoReturn:
     log.error("error: %s", " ".join(message.splitlines()))
     sys.exit(2)
+
+
+def plain(value: Any) -> Any:
+    """A result as JSON's types. JSON has no infinity, so that becomes null."""
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, dict):
+        return {name: plain(inner) for name, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [inner if type(inner) is str else plain(inner) for inner in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(plain(value), ensure_ascii=False)
 
 
 def shell_line(words: Sequence[str]) -> str:

@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 import platform
+import threading
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -63,9 +64,11 @@ class Workspace:
         self.place = choose_place(device)
         self.executor = paddle.static.Executor(self.place)
         self.scope = paddle.static.Scope()
+        self._lock = threading.Lock()  # a run keeps its tensors in the scope
 
     def run(self, program: Any, feed: dict, fetch: Sequence[Value]) -> list[np.ndarray]:
-        return self.executor.run(program, feed, list(fetch), scope=self.scope)
+        with self._lock:
+            return self.executor.run(program, feed, list(fetch), scope=self.scope)
 
     def read(self, names: Sequence[str]) -> dict[str, np.ndarray]:
         return {name: np.array(self.scope.find_var(name).get_tensor()) for name in names}

@@ -6,7 +6,9 @@ import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
+
+from xopen import xopen
 
 from nextword.errors import UserError
 
@@ -30,6 +32,18 @@ def drafting(path: Path) -> Iterator[Path]:
         os.replace(draft, path)
     finally:
         _delete(draft)
+
+
+@contextlib.contextmanager
+def open_output(path: Path) -> Iterator[BinaryIO]:
+    """A file to write, compressed as its name says."""
+    if path.exists() and not path.is_file():  # a pipe or a device cannot be renamed onto
+        with open(path, "wb") as stream:
+            yield stream
+        return
+    format = {".gz": "gz", ".bz2": "bz2", ".xz": "xz"}.get(path.suffix)
+    with drafting(path) as draft, xopen(draft, "wb", format=format, threads=0) as stream:
+        yield stream
 
 
 def remove(path: Path) -> None:

@@ -1,5 +1,6 @@
 """The one interface of every model. All log-probabilities are natural logs."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -7,12 +8,13 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from nextword.text.tokenizer import Tokenizer
-from nextword.text.vocab import Vocab
+from nextword.text.vocab import DROPPED, Encoder, Vocab
 
 State: TypeAlias = Any  # never changed once made, so a caller may keep it and branch from it
 Ids: TypeAlias = Sequence[int] | np.ndarray
 
 CELLS = 1 << 22  # numbers in one batch of next-token distributions
+STRETCH = 256
 
 
 class Sequences(NamedTuple):
@@ -39,10 +41,22 @@ class Sequences(NamedTuple):
     def starts(self) -> np.ndarray:
         return self.ends - self.lengths
 
+    def split(self, values: np.ndarray | None = None) -> list[np.ndarray]:
+        """The sequences, or other `values` for their tokens, as separate arrays."""
+        return np.split(self.ids if values is None else values, self.ends)[:-1]
+
     def longest_first(self, rows: int) -> Iterator[np.ndarray]:
         """The indices of the non-empty sequences, in groups of like length."""
         order = np.argsort(-self.lengths, kind="stable")[: np.count_nonzero(self.lengths)]
         return (order[at : at + rows] for at in range(0, len(order), rows))
+
+
+class Stop(NamedTuple):
+    """Positions in some sequences, with the state and the distribution just before each."""
+
+    at: np.ndarray
+    states: list[State]
+    logprobs: np.ndarray
 
 
 class Model(ABC):
@@ -51,6 +65,7 @@ class Model(ABC):
 
     vocab: Vocab
     tokenizer: Tokenizer
+    threads = 1  # how many may usefully call the model at once
 
     @abstractmethod
     def start(self) -> State:
@@ -67,20 +82,46 @@ class Model(ABC):
     def logprobs(self, sequences: Sequences, states: Sequence[State] | None = None) -> np.ndarray:
         """The log-probability of each of `sequences.ids`, read from `states` or from the start."""
         result = np.empty(len(sequences.ids), np.float32)
-        for at, rows in self.walk(sequences, states):
+        for at, _, rows in self.walk(sequences, states):
             result[at] = rows[np.arange(len(at)), sequences.ids[at]]
         return result
 
-    def walk(
-        self, sequences: Sequences, states: Sequence[State] | None = None
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Batches of positions in `sequences.ids`, with the distribution just before each."""
-        starts = sequences.starts
-        for group in sequences.longest_first(max(1, CELLS // len(self.vocab))):
-            now = [self.start() if states is None else states[row] for row in group]
-            at = starts[group]
+    def shared_logprobs(self, sequences: Sequences) -> np.ndarray:
+        """The same as `logprobs`, but meant for sequences of which many begin alike."""
+        return self.logprobs(sequences)
+
+    def walk(self, sequences: Sequences, states: Sequence[State] | None = None) -> Iterator[Stop]:
+        """Visit every position of `sequences`, many at a time, in no promised order."""
+        states = [self.start()] * len(sequences.ends) if states is None else states
+        # Cut long sequences into stretches, which can then be stepped through side by side.
+        firsts, cuts = [], []
+        for state, start, end in zip(states, sequences.starts, sequences.ends, strict=True):
+            for at in range(start, end, STRETCH):
+                if at > start:
+                    [state] = self.advance([state], [sequences.ids[at - STRETCH : at]])
+                firsts.append(state)
+                cuts.append(min(at + STRETCH, end))
+        stretches = Sequences(sequences.ids, np.array(cuts, np.int64))
+        starts = stretches.starts
+        for group in stretches.longest_first(max(1, CELLS // 4 // len(self.vocab))):
+            now, places = [firsts[row] for row in group], starts[group]
             while now:
-                yield at, self.next_logprobs(now)
-                at = at[at + 1 < sequences.ends[group[: len(at)]]]
-                now = self.advance(now[: len(at)], list(sequences.ids[at, None]))
-                at = at + 1
+                yield Stop(places, now, self.next_logprobs(now))
+                places = places[places + 1 < stretches.ends[group[: len(places)]]]
+                now = self.advance(now[: len(places)], list(sequences.ids[places, None]))
+                places = places + 1
+
+    def encode_lines(self, lines: Sequence[str]) -> Sequences:
+        """One sequence for each line, blank or not, ending in one `<eos>`."""
+        runs = [self.tokenizer.pieces(line + "\n") for line in lines]
+        encoder = Encoder(self.tokenizer, self.vocab.lookup)
+        ids = np.fromiter(map(encoder.__getitem__, itertools.chain.from_iterable(runs)), np.int32)
+        last = np.zeros(len(ids), bool)
+        last[np.cumsum([len(run) for run in runs], dtype=np.int64) - 1] = True
+        ids, last = ids[ids != DROPPED], last[ids != DROPPED]
+        # A typed sentence marker counts only between two sentences.
+        for neighbour in (-1, 1):
+            eos = ids == self.vocab.eos
+            keep = last | ~(eos & np.roll(eos, neighbour))
+            ids, last = ids[keep], last[keep]
+        return Sequences(ids, np.flatnonzero(last) + 1)

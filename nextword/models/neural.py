@@ -12,6 +12,7 @@ from nextword.text.tokenizer import Tokenizer
 from nextword.text.vocab import Vocab
 
 ROWS, TOKENS = 64, 2048  # sequences and tokens in one run of the sequence program
+NORM_SCALE = 0.4  # of the feed-forward network's normalised output
 
 
 class Programs(NamedTuple):
@@ -19,7 +20,7 @@ class Programs(NamedTuple):
 
     step:     a [1, rows] array for each context word, memory → logits, hidden, memory
     sequence: a [steps, rows] array for each context word, memory → hidden, memory
-    output:   hidden, targets → the targets' logits, the softmax's denominators
+    output:   hidden, rows of it, a target for each → their logits, every row's softmax denominator
     """
 
     step: Callable[..., list[np.ndarray]]
@@ -31,6 +32,12 @@ class NeuralState(NamedTuple):
     words: np.ndarray  # the last `context` tokens
     memory: np.ndarray
     logprobs: np.ndarray
+
+
+def feed_names(context: int) -> list[str]:
+    """The feed-forward network's feeds, oldest word first."""
+    first = ["firstw", "secondw", "thirdw", "fourthw"]
+    return [*first, *(f"word{n + 1}" for n in range(len(first), context))][:context]
 
 
 def contexts(words: np.ndarray, size: int, eos: int) -> np.ndarray:
@@ -91,12 +98,41 @@ class NeuralModel(Model):
             first = starts[group]
             result[first] = [state.logprobs[id] for state, id in zip(now, ids[first], strict=True)]
             for at, hidden in self._hidden(ids, first, lengths[group], now):
-                logits, totals = self.programs.output(hidden, ids[at].astype(np.int64))
-                # The output program skips the usual shift by the largest logit, which saves two
-                # passes over the vocabulary. Where that overflows, take the slow way.
-                if not 1e-30 < totals.min() <= totals.max() < 1e30:
-                    return super().logprobs(sequences, states)
-                result[at] = logits - np.log(totals)
+                result[at] = self._output(hidden, np.arange(len(at)), ids[at])
+        return super().logprobs(sequences, states) if np.isnan(result).any() else result
+
+    def shared_logprobs(self, sequences: Sequences) -> np.ndarray:
+        """Walk the tree of prefixes a level at a time, running the network once for each."""
+        ids, lengths, start = sequences.ids, sequences.lengths, self._start
+        result = np.empty(len(ids), np.float32)
+        at, ends = sequences.starts[lengths > 0], sequences.ends[lengths > 0]
+        result[at] = start.logprobs[ids[at]]
+        node, words, memory = np.zeros(len(at), np.int64), start.words[:, None], start.memory[None]
+        while (more := at + 1 < ends).any():
+            at, ends = at[more], ends[more]
+            edges, node = np.unique(node[more] * len(self.vocab) + ids[at], return_inverse=True)
+            parent, word = np.divmod(edges, len(self.vocab))
+            words = np.vstack([words[1:, parent], word])
+            hidden, memory = self._run(self.programs.sequence, words, memory[parent])
+            at += 1
+            result[at] = self._output(hidden, node, ids[at])
+        return super().logprobs(sequences) if np.isnan(result).any() else result
+
+    def _output(self, hidden: np.ndarray, rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """The log-probability of each target after its row of `hidden`.
+
+        The program skips the usual shift by the largest logit, which saves two passes over the
+        vocabulary. Where that overflows the result is NaN, and callers take the slow way.
+        """
+        result = np.empty(len(rows), np.float32)
+        blocks = -(-len(hidden) // max(256, CELLS // len(self.vocab)))
+        size = -(-len(hidden) // blocks)
+        for start in range(0, len(hidden), size):
+            own = np.flatnonzero(rows // size == start // size)
+            part, places = hidden[start : start + size], rows[own] - start
+            logits, totals = self.programs.output(part, places, targets[own].astype(np.int64))
+            totals[~((totals > 1e-30) & (totals < 1e30))] = np.nan
+            result[own] = logits - np.log(totals)[places]
         return result
 
     def _hidden(
@@ -108,15 +144,13 @@ class NeuralModel(Model):
         """
         before = np.stack([state.words for state in states], 1)
         memory = np.stack([state.memory for state in states])
-        block, done = max(16, CELLS // len(self.vocab)), 0
+        done = 0
         while rows := np.count_nonzero(lengths > done + 1):
             time = np.arange(done, min(done + TOKENS // rows, lengths[0] - 1))[:, None]
             words = np.concatenate([before[:, :rows], ids.take(first[:rows] + time, mode="clip")])
             hidden, memory = self._run(self.programs.sequence, words[1:], memory[:rows])
             real = time + 1 < lengths[:rows]
-            at, hidden = (first[:rows] + time + 1)[real], hidden[real.ravel()]
-            for cut in range(0, len(at), block):
-                yield at[cut : cut + block], hidden[cut : cut + block]
+            yield (first[:rows] + time + 1)[real], hidden[real.ravel()]
             before, done = words[-self.context :], done + len(time)
 
     def _step(self, words: np.ndarray, memory: np.ndarray) -> list[NeuralState]:

@@ -11,8 +11,8 @@ import numpy as np
 from nextword.engine import Value, Workspace, paddle
 from nextword.models.neural import Programs
 
-WEIGHTS = "step.pdiparams"  # the step program uses every parameter, so one file serves all three
-FILES = [*(f"{name}.json" for name in Programs._fields), WEIGHTS]
+PARAMETERS = "step.pdiparams"  # the step program uses every parameter, so one file serves all three
+FILES = [*(f"{name}.json" for name in Programs._fields), PARAMETERS]
 
 
 @dataclass

@@ -1,39 +1,80 @@
 """Model folders: what every kind saves, and finding and opening one. See docs/format.md."""
 
+import contextlib
 import dataclasses
+import itertools
 import json
 import zlib
 from pathlib import Path
 from typing import Any
 
-from nextword.errors import UserError
-from nextword.files import write_json
+from nextword.counts.trie import Trie, open_trie
+from nextword.errors import UserError, needs_extra
+from nextword.files import refuse_existing, write_json
 from nextword.models.base import Model
+from nextword.models.mixture import Cache, Mixture
 from nextword.models.neural import NeuralModel
+from nextword.options import Options
 from nextword.text.tokenizer import Tokenizer
 from nextword.text.vocab import Vocab, read_vocab
 
 FORMAT = 1
-MANIFEST, RUN, VOCAB = "model.json", "run.json", "vocab.txt"
+MANIFEST, RUN, VOCAB, WEIGHTS = "model.json", "run.json", "vocab.txt", "weights.npz"
 MODELS = Path("models")
-CHECKSUMMED = 1 << 26  # larger files are checked by size alone, so that they open at once
+MAPPED = 1 << 24  # a larger memory-mapped array is checked by size alone, so that it opens at once
+# These say where things are and how a run is started. They are no part of what it computes.
+UNSAVED = {"train", "valid", "test", "vocab_file", "init_from", "out", "arpa"}
+UNSAVED |= {"overwrite", "resume", "device"}
 RESTORE = "restore the folder from a copy, or train again"
 
 
-def write_manifest(folder: Path, kind: str, model: Model, **facts: Any) -> None:
+def write_manifest(
+    folder: Path, kind: str, vocab: Vocab, tokenizer: Tokenizer, **facts: Any
+) -> None:
     """Finish a model folder, whose own files are already in it."""
-    model.vocab.save(folder / VOCAB)
+    vocab.save(folder / VOCAB)
     files = {path.name: _stamp(path) for path in sorted(folder.iterdir()) if path.is_file()}
-    tokenizer = dataclasses.asdict(model.tokenizer)
-    manifest = {"format": FORMAT, "kind": kind, "tokenizer": tokenizer, **facts, "files": files}
+    rules = dataclasses.asdict(tokenizer)
+    manifest = {"format": FORMAT, "kind": kind, "tokenizer": rules, **facts, "files": files}
     write_json(folder / MANIFEST, manifest)
+
+
+def save_counts(folder: Path, trie: Trie, vocab: Vocab, tokenizer: Tokenizer, **facts: Any) -> None:
+    folder.mkdir()
+    trie.save(folder)
+    write_manifest(folder, "counts", vocab, tokenizer, sizes=trie.sizes, **facts)
+
+
+def saved_settings(settings: Options) -> dict[str, Any]:
+    return {k: v for k, v in dataclasses.asdict(settings).items() if k not in UNSAVED}
 
 
 def _stamp(path: Path) -> dict[str, int]:
     size = path.stat().st_size
-    return {"bytes": size} | (
-        {"crc32": zlib.crc32(path.read_bytes())} if size < CHECKSUMMED else {}
-    )
+    if path.suffix == ".npy" and size > MAPPED:
+        return {"bytes": size}
+    return {"bytes": size, "crc32": zlib.crc32(path.read_bytes())}
+
+
+def new_folder(kind: str) -> Path:
+    MODELS.mkdir(exist_ok=True)
+    for number in itertools.count(1):
+        with contextlib.suppress(FileExistsError):
+            (folder := MODELS / f"{kind}-{number}").mkdir()
+            break
+    return folder
+
+
+def refuse_folder(path: Path, overwrite: bool) -> None:
+    """Check that a model may be saved as `path`, which then loses all that it holds."""
+    if path.is_file() or not path.name.strip("."):
+        raise UserError(f"{path} cannot be a model's folder; choose another --out")
+    if not (names := {inside.name for inside in path.glob("*")}):
+        return
+    ours = {MANIFEST, *read_record(path / MANIFEST, "files")["files"]} if MANIFEST in names else ()
+    if any(name not in ours and not name.startswith("member-") for name in names) or not ours:
+        raise UserError(f"{path} holds something other than one model; choose another --out")
+    refuse_existing(path, overwrite)
 
 
 def read_record(path: Path, *keys: str) -> dict[str, Any]:
@@ -100,11 +141,33 @@ def open_folder(path: Path) -> tuple[Path, dict[str, Any], Vocab, Tokenizer]:
     return folder, manifest, read_vocab(folder / VOCAB)[0], tokenizer
 
 
-def load(path: str | Path, device: str = "cpu") -> Model:
-    """Open a saved model: a training run's folder, or one pass of it."""
+def open_model(path: str | Path, device: str = "cpu") -> Model:
+    """Open a model of any kind. Paddle and Numba are imported only for the kinds that use them."""
+    if Path(path).is_file():
+        from nextword.counts.arpa import read_arpa
+        from nextword.models.counts import CountModel
+
+        trie, vocab = read_arpa(str(path))
+        return CountModel(vocab, Tokenizer("kenlm"), trie)
+
     folder, manifest, vocab, tokenizer = open_folder(Path(path))
-    from nextword.models.programs import load_programs  # imports Paddle
+    if manifest["kind"] == "counts":
+        from nextword.models.counts import CountModel
+
+        sizes = read_record(folder / MANIFEST, "sizes")["sizes"]
+        return CountModel(vocab, tokenizer, open_trie(folder, sizes))
+    if manifest["kind"] == "mixture":
+        weights = read_record(folder / MANIFEST, "weights", "cache")["weights"]
+        members = [open_model(folder / f"member-{n + 1}", device) for n in range(len(weights))]
+        return Mixture(members, weights, Cache(**manifest["cache"]))
 
     manifest = read_record(folder / MANIFEST, "context", "memory")
-    programs = load_programs(folder, device)
+    if manifest["kind"] == "onnx":
+        with needs_extra("onnx"):
+            from nextword.onnx import runtime
+        programs = runtime.load_programs(folder)
+    else:
+        from nextword.models.programs import load_programs
+
+        programs = load_programs(folder, device)
     return NeuralModel(vocab, tokenizer, programs, manifest["context"], manifest["memory"])

@@ -7,6 +7,7 @@ import numpy as np
 
 from nextword.models.base import Model, State
 from nextword.tasks.predict import largest
+from nextword.tasks.rules import Rules
 
 
 class Beam(NamedTuple):
@@ -15,21 +16,20 @@ class Beam(NamedTuple):
 
 
 def beam_search(
-    model: Model, states: Sequence[State], width: int, max_length: int
+    model: Model, states: Sequence[State], width: int, rules: Rules
 ) -> list[list[Beam]]:
     """From each state, the `width` likeliest ways found to finish the sentence, best first.
 
-    A continuation has 1 to `max_length` words and no `<unk>`. Its log-probability includes the
-    `<eos>` after it, so all are comparable, and each equals that text's score.
+    A continuation keeps to `rules`. Its log-probability includes the `<eos>` after it, so
+    all are comparable, and each equals that text's score.
     """
-    unk, eos, words = model.vocab.unk, model.vocab.eos, len(model.vocab)
+    eos, words = model.vocab.eos, len(model.vocab)
     done: list[list[Beam]] = [[] for _ in states]
     owners, beams = list(range(len(states))), [Beam(0.0, ())] * len(states)
-    for length in range(max_length + 1):
+    for length in range(rules.max_length + 1):
         scores = model.next_logprobs(states) + np.array([[beam.logprob] for beam in beams])
-        scores[:, [unk] if length else [unk, eos]] = -np.inf
-        if length == max_length:
-            scores[:, np.arange(words) != eos] = -np.inf
+        for own, beam in zip(scores, beams, strict=True):
+            rules.apply(own, beam.ids, length)
 
         growing: list[tuple[int, Beam]] = []
         bounds = np.searchsorted(owners, range(len(done) + 1))

@@ -1,10 +1,12 @@
-"""Typed text, read as leniently as a prompt deserves."""
+"""Typed text, read leniently: a model should not be stumped by a capital or a comma."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from nextword.console import log
 from nextword.models.base import Model
-from nextword.text.tokenizer import UNSPACED, pattern
+from nextword.text.tokenizer import UNSPACED, Span, Tokenizer, pattern
 from nextword.text.vocab import Vocab
 
 LONGEST_WORD = 8  # characters, in a script without spaces
@@ -16,21 +18,72 @@ class Prompt(NamedTuple):
 
 
 def read_prompt(model: Model, text: str) -> Prompt:
-    vocab = model.vocab
-    words = [word for token in model.tokenizer.tokens(text) for word in _as_known(vocab, token)]
+    vocab, tokens = model.vocab, model.tokenizer.tokens(text)
+    words = [span.token for token in tokens for span in as_known(model, Span(token, 0, 0))]
     return Prompt(list(map(vocab.lookup, words)), [w for w in words if w not in vocab.ids])
 
 
-def _as_known(vocab: Vocab, token: str) -> Iterator[str]:
-    """The token in a case the model knows, or unspaced text as the longest words it knows."""
-    for form in (token, token.lower(), token.upper(), token.capitalize()):
-        if form in vocab.ids:
-            yield form
-            return
-    if token.isascii() or not pattern(f"[{UNSPACED}]+").fullmatch(token):
-        yield token
+def read_spans(model: Model, line: str) -> list[Span]:
+    """As `read_prompt` reads a line, but with each token's place."""
+    spans = model.tokenizer.spans(line.rstrip())
+    return [part for span in spans for part in as_known(model, span, line)]
+
+
+def name_unknown(prompts: Iterable[Prompt]) -> None:
+    if words := list(dict.fromkeys(word for prompt in prompts for word in prompt.unknown)):
+        more = f" and {len(words) - 20:,} more" if len(words) > 20 else ""
+        log.warning("Unknown to the model: %s%s", " ".join(words[:20]), more)
+
+
+def known_case(vocab: Vocab, token: str) -> str | None:
+    forms = token, token.lower(), token.upper(), token.capitalize()
+    return next((form for form in forms if form in vocab.ids), None)
+
+
+def as_known(model: Model, span: Span, text: str | None = None) -> Iterator[Span]:
+    """One token as the model's words: in a case that it knows, or else taken apart.
+
+    The parts have true offsets only if the `text` that `span` lies in is given.
+    """
+    vocab, (token, start, end) = model.vocab, span
+    if known := known_case(vocab, token):
+        yield Span(known, start, end)
         return
-    while token:
-        size = next((n for n in range(LONGEST_WORD, 1, -1) if token[:n] in vocab.ids), 1)
-        yield token[:size]
-        token = token[size:]
+    if model.tokenizer.kind not in ("space", "kenlm") or (token.isascii() and token.isalnum()):
+        yield span
+        return
+    # The model's own text came tokenised, but this has not: split off punctuation, leaving out
+    # any that the model never saw, and read unspaced scripts as the longest words it knows.
+    parts, at = Tokenizer("words").spans(token if text is None else text[start:end]), 0
+    while at < len(parts):
+        size, word = 1, parts[at].token
+        if pattern(f"[{UNSPACED}]").match(word):
+            for n in range(2, min(LONGEST_WORD, len(parts) - at) + 1):
+                if (longer := "".join(part.token for part in parts[at : at + n])) in vocab.ids:
+                    size, word = n, longer
+        known = known_case(vocab, word)
+        if known or len(parts) == 1 or any(map(str.isalnum, word)):
+            yield Span(known or word, start + parts[at].start, start + parts[at + size - 1].end)
+        at += size
+
+
+@functools.lru_cache(8)
+def by_lower_case(vocab: Vocab) -> dict[str, list[int]]:
+    ids: dict[str, list[int]] = {}
+    for id, word in enumerate(vocab.words):
+        ids.setdefault(word.lower(), []).append(id)
+    return ids
+
+
+def banned_ids(model: Model, words: Iterable[str]) -> tuple[list[int], list[list[int]]]:
+    """Banned words, in every case: those of one token, and those of several."""
+    single: list[int] = []
+    phrases: list[list[int]] = []
+    for word in [words] if isinstance(words, str) else words:
+        for form in {word, word.lower(), word.capitalize(), word.upper()}:
+            prompt = read_prompt(model, form)
+            if len(prompt.ids) > 1:
+                phrases.append(prompt.ids)
+            elif prompt.ids and not prompt.unknown:
+                single += by_lower_case(model.vocab)[model.vocab.words[prompt.ids[0]].lower()]
+    return single, phrases

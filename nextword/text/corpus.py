@@ -20,6 +20,10 @@ class Corpus(NamedTuple):
     origin: str  # a fingerprint of the training text, tokeniser, filters and vocabulary limits
     notes: tuple[str, ...] = ()  # what was chosen and what was left out
 
+    def facts(self) -> dict[str, int]:
+        """What a saved model says of its training text."""
+        return {"tokens": len(self.train), "sentences": int(self.vocab.counts[self.vocab.eos])}
+
     def describe(self) -> str:
         vocab, lines = self.vocab, list(self.notes)
         splits = {"Training": self.train, "Validation": self.valid, "Test": self.test}

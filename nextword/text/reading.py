@@ -4,6 +4,7 @@ import codecs
 import glob
 import io
 import lzma
+import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -14,6 +15,7 @@ from nextword.errors import UserError
 
 BLOCK = 1 << 20
 MAX_LINE = 10_000_000  # characters, where a line is a unit of output
+LINE_ENDS = re.compile(r"(?<=\n)|(?<=\r)(?!\n)")  # splits just after each
 
 
 def find_files(names: Sequence[str]) -> list[str]:
@@ -46,14 +48,14 @@ def read_bytes(file: str) -> Iterator[bytes]:
         raise UserError(f"cannot read {file} ({error}); check that it is whole") from None
 
 
-def decode(blocks: Iterable[bytes], name: str, encoding: str) -> Iterator[str]:
-    """Decode `blocks`, with every line ending in one line feed."""
+def decode(blocks: Iterable[bytes], name: str, encoding: str, exact: bool = False) -> Iterator[str]:
+    """Decode `blocks`. Unless `exact`, drop a byte-order mark and end each line in a line feed."""
     try:
         "".encode(encoding)
         decoder = codecs.getincrementaldecoder(encoding)()
     except LookupError:
         raise UserError(f"--encoding {encoding} is unknown; try utf-8, gbk or utf-16") from None
-    newlines = io.IncrementalNewlineDecoder(decoder, translate=True)
+    newlines = io.IncrementalNewlineDecoder(decoder, translate=not exact)
     line, last = 1, "\n"
 
     def refuse(before: str) -> UserError:
@@ -77,10 +79,10 @@ def decode(blocks: Iterable[bytes], name: str, encoding: str) -> Iterator[str]:
     for number, block in enumerate(blocks):
         if number == 0 and block.startswith((b"%PDF-", b"PK\x03\x04")):
             raise UserError(f"{name} is a PDF, Office or zip file; save its text as a plain file")
-        text = read(block).removeprefix("\ufeff" if number == 0 else "")
+        text = read(block).removeprefix("\ufeff" if number == 0 and not exact else "")
         line, last = line + text.count("\n"), text[-1:] or last
         yield text
-    yield read(b"") or ("" if last == "\n" else "\n")
+    yield read(b"") or ("" if last == "\n" or exact else "\n")
 
 
 def whole_words(blocks: Iterable[str]) -> Iterator[str]:
@@ -107,6 +109,22 @@ def read_lines(name: str, encoding: str = "utf-8") -> Iterator[str]:
     rest = ""
     for block in read_text([name], encoding):
         *lines, rest = (rest + block).split("\n")
-        if len(rest) > MAX_LINE:
-            raise UserError(f"{name} has a line of over {MAX_LINE:,} characters; split it")
+        _limit_line(name, rest)
         yield from lines
+
+
+def read_exact_lines(name: str, encoding: str = "utf-8") -> Iterator[str]:
+    """Lines that, joined, are the file: each keeps its own line end."""
+    for file in find_files([name]):
+        rest = ""
+        for block in decode(read_bytes(file), file, encoding, exact=True):
+            *lines, rest = LINE_ENDS.split(rest + block)
+            _limit_line(name, rest)
+            yield from lines
+        if rest:
+            yield rest
+
+
+def _limit_line(name: str, line: str) -> None:
+    if len(line) > MAX_LINE:
+        raise UserError(f"{name} has a line of over {MAX_LINE:,} characters; split it")

@@ -20,6 +20,8 @@ SPACE = "▁"  # the character tokeniser's token for a gap between words
 MAX_TOKEN = 10_000  # characters
 
 MARKERS = {"<unk>": UNK, "<UNK>": UNK, "<s>": EOS, "</s>": EOS, "<eos>": EOS}
+# An ARPA file's names for our tokens. There `<eos>` is a word like any other, so it is disguised.
+ARPA_NAMES = {"</s>": EOS, "<UNK>": UNK, EOS: EOS + "\u2060"}
 INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u00ad"))
 PLAIN_QUOTES = str.maketrans("‘’“”", "''\"\"")
 
@@ -63,16 +65,26 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class Tokenizer:
+    """`kind` is space, words, char or zh-words; or kenlm, which splits at ASCII white space and
+    changes nothing, for ARPA files."""
+
     kind: str = "space"
     lowercase: bool = False
     split_sentences: bool = False
     drop: tuple[str, ...] = ()
     mask: tuple[str, ...] = ()
 
+    def __str__(self) -> str:
+        options = [name for name in ("lowercase", "split_sentences") if getattr(self, name)]
+        options += [f"no {name}" for name in self.drop] + [f"masked {name}" for name in self.mask]
+        return " + ".join([self.kind, *options])
+
     def pieces(self, text: str) -> list[str]:
         """Split `text`, with `<eos>` for each line end. `normalise` makes a piece a token."""
         if self.kind == "space" and not (self.split_sentences or self.mask):
             return text.replace("\n", f" {EOS} ").split()
+        if self.kind == "kenlm" and text.isascii() and text.isprintable():
+            return text.split()
         if self.kind != "zh-words" and not self.split_sentences:
             return self._pattern.findall(text)
         return [span.token for span in self._piece_spans(text)]
@@ -81,6 +93,8 @@ class Tokenizer:
         """The token that `piece` stands for, or an empty string if it is dropped."""
         if piece == "\n":
             return EOS
+        if self.kind == "kenlm":
+            return EOS if piece == "<s>" else ARPA_NAMES.get(piece, piece)
         if piece.isspace():
             return SPACE
         token = piece if piece.isascii() else self._plain(piece)
@@ -106,31 +120,58 @@ class Tokenizer:
         spans = (Span(self.normalise(p), start, end) for p, start, end in self._piece_spans(text))
         return [span for span in spans if span.token]
 
+    def splits_between(self, left: str, right: str) -> bool:
+        """Whether text on either side of these two characters can be tokenised separately."""
+        plain = not (self.kind == "char" or self.split_sentences or self.mask)
+        return plain and " " in (left, right)
+
     def join(self, tokens: Iterable[str]) -> str:
         """Tokens as natural text."""
+        return "".join(self.spaced(tokens))
+
+    def spaced(self, tokens: Iterable[str]) -> Iterator[str]:
+        """Each token as it is written, with the space before it if it takes one."""
         if self.kind == "char":
-            return "".join(tokens).replace(SPACE, " ").replace(EOS, "\n")
-        text: list[str] = []
+            yield from ({SPACE: " ", EOS: "\n"}.get(token, token) for token in tokens)
+            return
         quotes: set[str] = set()
-        glued = True
+        glued, as_given = True, self.kind in ("space", "kenlm")
         for token in tokens:
-            unspaced = bool(pattern(f"[{UNSPACED}]").search(token))
+            unspaced = not token.isascii() and bool(pattern(f"[{UNSPACED}]").search(token))
             left, right = (unspaced, unspaced)
             if token == EOS:
                 token, left, right, quotes = "\n", True, True, set()
-            elif self.kind != "space" and token in ("'", '"'):
+            elif not as_given and token in ("'", '"'):
                 left, right = token in quotes, token not in quotes
                 quotes ^= {token}
-            elif self.kind != "space" and not unspaced:
+            elif not as_given and not unspaced:
                 left = bool(pattern(r"[,.;:!?%…\p{Pe}\p{Pf}]+|--+|[—/]").fullmatch(token))
                 right = bool(pattern(r"[$£€¿¡\p{Ps}\p{Pi}]|--+|[—/]").fullmatch(token))
-            text.append(token if glued or left else " " + token)
+            yield token if glued or left else " " + token
             glued = right
-        return "".join(text)
+
+    def rules(self) -> dict[str, object]:
+        """All that a caller in another language needs. docs/onnx.md explains each entry."""
+        spaces = self.kind == "space" and not self.mask
+        return {
+            "kind": self.kind,
+            "sentence_end": SENTENCE_END if self.split_sentences else None,
+            "pieces": rf"\n|[^{GAP}]+" if spaces else self._pattern.pattern,
+            "remove": [chr(code) for code in INVISIBLE],
+            "normal_form": "NFC",
+            "replace": {chr(a): chr(b) for a, b in PLAIN_QUOTES.items() if self.kind == "words"},
+            "markers": MARKERS,
+            "masks": dict(MASKS[name] for name in self.mask),
+            "drop": [DROPS[name] for name in self.drop],
+            "lowercase": self.lowercase,
+            "space_token": SPACE,
+        }
 
     @functools.cached_property
     def _pattern(self) -> "regex.Pattern[str]":
         whole = [MASKS[name][1] for name in self.mask]
+        if self.kind == "kenlm":
+            return pattern(r"\n|[^ \t-\r]+")
         if self.kind == "space":  # a piece still runs to the next gap
             return pattern(rf"\n|(?:{'|'.join([*whole, f'[^{GAP}]'])})+")
         return pattern("|".join([r"\n", *MARKERS, *whole, PIECES[self.kind]]))

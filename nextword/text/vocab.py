@@ -47,21 +47,25 @@ class Vocab:
         header = json.dumps({"format": FORMAT, "words": len(self), "origin": origin})
         rows = map("{}\t{}\n".format, self.words, self.counts.tolist())
         with drafting(path) as draft:
-            draft.write_bytes(f"{HEADER}{header}\n{''.join(rows)}".encode())
+            draft.write_bytes(
+                f"{HEADER}{header}\n{''.join(rows)}".encode(errors="backslashreplace")
+            )
 
 
 def read_vocab(path: Path) -> tuple[Vocab, str]:
     """Read what `Vocab.save` wrote, or a plain list of words. Also returns the origin."""
-    text = "".join(read_text([str(path)])).strip()
+    text = "".join(read_text([str(path)])).strip("\n")
     header: dict[str, Any] = {"words": 1, "origin": ""}
     first, _, rest = text.partition("\n")
     if first.split()[:3] == HEADER.split():
         header, text = _read_header(path, first), "\n" + rest
-    fields = text.split()
-    if len(fields) == 2 * header["words"] and "".join(fields[1::2]).isdecimal():
-        counts = dict(zip(fields[::2], map(int, fields[1::2]), strict=True))
-    else:  # a list that someone else wrote or edited
-        counts = dict(_read_rows(path, text))
+        fields = rest.replace("\t", "\n").split("\n")
+        words, numbers = fields[::2], fields[1::2]
+        whole = len(words) == len(numbers) == header["words"] and UNK in words and EOS in words
+        if whole and " " not in rest and "".join(numbers).isdecimal():
+            counted = np.fromstring(" ".join(numbers), np.int64, sep=" ")
+            return Vocab(words, counted), header["origin"]
+    counts = dict(_read_rows(path, text))  # a list that someone else wrote or edited
     if len(counts) < header["words"]:
         raise UserError(f"{path} is empty or cut short; restore it, or delete it to build it anew")
     for special in (UNK, EOS):
@@ -110,3 +114,11 @@ class Encoder(dict[str, int]):
             ids = np.append(np.int32(previous), ids[ids != DROPPED])
             previous, ends = ids[-1], ids == eos
             yield ids[1:][~(ends[1:] & ends[:-1])]
+
+
+def encode_text(name: str, blocks: Iterable[str], tokenizer: Tokenizer, vocab: Vocab) -> np.ndarray:
+    """A whole held-out text, with `<eos>` after every sentence."""
+    parts = list(Encoder(tokenizer, vocab.lookup).sentences(blocks))
+    if not sum(map(len, parts)):
+        raise UserError(f"{name} has no words to score; give a file with text in it")
+    return np.concatenate(parts)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from nextword.engine import Value, Workspace, paddle
@@ -16,12 +16,18 @@ class Graph:
 
     use: Literal["train", "sequence", "step"]
     table: Value  # [words, embedding]
+    masks: list[tuple[Value, float]] = field(default_factory=list)  # dropout's feeds and rates
 
     def embed(self, ids: Value) -> Value:
         return look_up(self.table, ids)
 
-    def dropout(self, x: Value, rate: float | None) -> Value:
-        return paddle.nn.functional.dropout(x, rate) if rate and self.use == "train" else x
+    def dropout(self, x: Value, rate: float) -> Value:
+        """The mask is fed: NumPy draws it far sooner than Paddle does, and repeatably."""
+        if not rate or self.use != "train":
+            return x
+        mask = paddle.static.data(f"mask{len(self.masks)}", x.shape, "float32")
+        self.masks.append((mask, rate))
+        return x * mask
 
     def linear(self, name: str, x: Value, width: int) -> Value:
         bound = x.shape[-1] ** -0.5
@@ -94,9 +100,11 @@ def inference_programs(
         tables = word_tables(settings, words)
         table, bias = output_table(tables), tables["bias"]
         hidden = paddle.static.data("hidden", [-1, table.shape[1]], "float32")
-        targets = paddle.static.data("targets", [-1], "int64")
-        chosen = (hidden * look_up(table, targets)).sum(1) + paddle.gather(bias, targets)
+        rows, targets = (paddle.static.data(name, [-1], "int64") for name in ("rows", "targets"))
+        chosen = (look_up(hidden, rows) * look_up(table, targets)).sum(1)
+        chosen += paddle.gather(bias, targets)
         # sum(exp(logit + bias)) as a product, since Paddle's broadcast add and sum are slow.
         powers = paddle.exp(paddle.matmul(hidden, table, transpose_y=True))
         totals = paddle.matmul(powers, paddle.exp(bias))
-    return programs | {"output": Inference(workspace, program, [hidden, targets], [chosen, totals])}
+    output = Inference(workspace, program, [hidden, rows, targets], [chosen, totals])
+    return programs | {"output": output}

@@ -17,10 +17,11 @@ from nextword.console import log
 from nextword.engine import Workspace, choose_place
 from nextword.errors import UserError
 from nextword.files import drafting, remove
+from nextword.models.base import Sequences
 from nextword.models.neural import NeuralModel, Programs
 from nextword.models.programs import save_programs
-from nextword.models.saved import RUN, load, write_manifest
-from nextword.tasks.score import accuracy, evaluate
+from nextword.models.saved import RUN, WEIGHTS, open_model, saved_settings, write_manifest
+from nextword.tasks.score import evaluate, ranks
 from nextword.text.corpus import Corpus
 from nextword.training import runs
 from nextword.training.graph import inference_programs
@@ -30,19 +31,6 @@ from nextword.training.settings import TrainSettings
 from nextword.training.trainer import Trainer
 
 CHECKPOINT_EVERY = 60  # seconds
-WEIGHTS = "weights.npz"
-# These say where things are and how a run is started. They are no part of what it computes.
-UNSAVED = {
-    "train",
-    "valid",
-    "test",
-    "vocab_file",
-    "init_from",
-    "out",
-    "overwrite",
-    "resume",
-    "device",
-}
 
 
 def fit(family: Family, asked: TrainSettings, load_corpus: Callable[..., Corpus]) -> Path:
@@ -62,7 +50,7 @@ def fit(family: Family, asked: TrainSettings, load_corpus: Callable[..., Corpus]
             settings = dataclasses.replace(asked, **record.settings)
         else:
             settings = settle(family, asked, corpus, base, began)
-        run = Run(family, settings, corpus, folder, runs.Record(identity, _saved(settings)))
+        run = Run(family, settings, corpus, folder, runs.Record(identity, saved_settings(settings)))
         if resuming and (folder / runs.CHECKPOINT).exists():
             run.record, snapshot = runs.read_checkpoint(folder)
             run.trainer.restore(snapshot)
@@ -74,12 +62,14 @@ def fit(family: Family, asked: TrainSettings, load_corpus: Callable[..., Corpus]
     return folder
 
 
-def _saved(settings: TrainSettings) -> dict[str, Any]:
-    return {k: v for k, v in dataclasses.asdict(settings).items() if k not in UNSAVED}
-
-
 def _identity(family: Family, asked: TrainSettings, corpus: Corpus) -> str:
-    facts = (family.kind, _saved(asked), bool(asked.init_from), corpus.origin, corpus.vocab.words)
+    facts = (
+        family.kind,
+        saved_settings(asked),
+        bool(asked.init_from),
+        corpus.origin,
+        corpus.vocab.words,
+    )
     valid = b"" if corpus.valid is None else corpus.valid.tobytes()
     return hashlib.sha256(repr(facts).encode() + valid).hexdigest()[:16]
 
@@ -168,7 +158,7 @@ class Run:
 
     def _validate(self, number: int, pass_ended: bool, progress: Progress) -> bool:
         """Score the held-out text. Save a pass, and say so, at its end or at the target cost."""
-        weights = self.trainer.weights()
+        weights: dict[str, Any] = self.trainer.weights()
         self.workspace.write(weights)
         model = dataclasses.replace(self.model)  # with no start state from older weights
         score = evaluate(model, self.valid)
@@ -176,21 +166,27 @@ class Run:
         if not (pass_ended or self._under_target(score.perplexity)):
             return False
         name = f"pass-{number:03}"
-        scores = {"step": self.record.step, "text": self.valid_name, **score._asdict()}
+        scores = score._asdict()
         line = f"Pass {number}: {self.valid_name} perplexity {score.perplexity:.1f}"
         if self.settings.error_rate:
-            scores["error_rate"] = 1 - accuracy(model, self.valid)[0]
+            sentences = Sequences.sentences(self.valid, model.vocab.eos)
+            scores["error_rate"] = float((ranks(model, sentences) > 1).mean())
             line += f", error rate {scores['error_rate']:.1%}"
         with drafting(self.folder / name) as draft:
             draft.mkdir()
             save_programs(self.programs, draft)
-            np.savez(draft / WEIGHTS, allow_pickle=False, **weights)
-            shape = {"context": model.context, "memory": model.memory}
-            write_manifest(
-                draft, self.kind, model, **shape, settings=self.record.settings, scores=scores
-            )
+            np.savez(draft / WEIGHTS, **weights)
+            facts: dict[str, Any] = {"context": model.context, "memory": model.memory}
+            facts |= {"settings": self.record.settings, "text": self.corpus.facts()}
+            facts |= {"step": self.record.step, "scores": {self.valid_name: scores}}
+            write_manifest(draft, self.kind, model.vocab, model.tokenizer, **facts)
         self.record.passes.append(
-            {"name": name, **scores, "tokens_per_second": round(progress.speed)}
+            {
+                "name": name,
+                "step": self.record.step,
+                **scores,
+                "tokens_per_second": round(progress.speed),
+            }
         )
         self.record.best = min(self.record.passes, key=lambda saved: saved["perplexity"])["name"]
         self.record.save(self.folder)
@@ -200,7 +196,7 @@ class Run:
     def finish(self) -> None:
         """Score the best pass as it was saved, and close the record."""
         record = self.record
-        model = load(self.folder / str(record.best), self.settings.device)
+        model = open_model(self.folder / str(record.best), self.settings.device)
         best = next(saved for saved in record.passes if saved["name"] == record.best)
         scores = {self.valid_name: {key: best[key] for key in ("perplexity", "tokens", "oov")}}
         texts = {self.valid_name: self.valid}

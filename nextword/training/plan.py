@@ -42,6 +42,11 @@ class Base(NamedTuple):
     shape: dict[str, Any]
 
 
+def dropout_for(corpus: Corpus, passes: float) -> float:
+    """Only text read again can be learnt by heart, and a very short text should be."""
+    return 0.0 if corpus.valid is None else round(min(0.4, max(0.0, 0.1 * (passes - 1))), 2)
+
+
 def open_base(family: Family, settings: TrainSettings) -> Base | None:
     if not settings.init_from:
         return None

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import itertools
 import json
 import zipfile
 from collections.abc import Iterator
@@ -15,7 +14,7 @@ import numpy as np
 
 from nextword.errors import UserError
 from nextword.files import DRAFTS, drafting, remove, write_json
-from nextword.models.saved import FORMAT, MODELS, RUN, read_record, runs
+from nextword.models.saved import FORMAT, MODELS, RUN, new_folder, read_record, runs
 from nextword.training.settings import TrainSettings
 
 CHECKPOINT, CURVE, LOCK = "checkpoint.npz", "curve.png", ".lock"
@@ -71,15 +70,6 @@ def _default_folder(settings: TrainSettings, kind: str, identity: str) -> Path:
     )
 
 
-def new_folder(kind: str) -> Path:
-    MODELS.mkdir(exist_ok=True)
-    for number in itertools.count(1):
-        with contextlib.suppress(FileExistsError):
-            (folder := MODELS / f"{kind}-{number}").mkdir()
-            break
-    return folder
-
-
 def read_run(folder: Path, identity: str) -> Record:
     names = [f.name for f in dataclasses.fields(Record)]
     record = read_record(folder / RUN, *names)
@@ -97,11 +87,11 @@ def clear_run(folder: Path) -> None:
         remove(path)
 
 
-def save_checkpoint(folder: Path, record: Record, arrays: dict[str, np.ndarray]) -> None:
+def save_checkpoint(folder: Path, record: Record, arrays: dict[str, Any]) -> None:
     """One file, so that the weights and the step they belong to never part."""
     text = np.frombuffer(json.dumps(dataclasses.asdict(record)).encode(), np.uint8)
     with drafting(folder / CHECKPOINT) as draft, open(draft, "wb") as file:
-        np.savez(file, allow_pickle=False, record=text, **arrays)
+        np.savez(file, record=text, **arrays)
 
 
 def read_checkpoint(folder: Path) -> tuple[Record, dict[str, np.ndarray]]:

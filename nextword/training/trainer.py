@@ -48,7 +48,8 @@ class Trainer:
         if self.sampler:
             ids = data("rows", [-1], "int64")
             rows = {name: paddle.gather(table, ids) for name, table in tables.items()}
-        self.net = lm(s, Graph("train", rows["embedding"]))
+        self.graph = Graph("train", rows["embedding"])
+        self.net = lm(s, self.graph)
 
         hidden = look_up(self.net.hidden, data("positions", [-1], "int64"))  # [targets, width]
         output, bias = output_table(rows), rows["bias"]
@@ -80,7 +81,6 @@ class Trainer:
     def step(self, batch: Batch, step: int, steps: int) -> Result:
         """Make update number `step`, counting from 0, of `steps`."""
         s, rng = self.settings, np.random.default_rng((self.settings.seed, step))
-        paddle.seed(int(rng.integers(1, 2**31)))  # dropout then repeats exactly after --resume
         positions = np.flatnonzero(batch.mask)
         inputs, targets = batch.inputs, batch.targets.ravel()[positions].astype(np.int64)
         pace = min(1, (step + 1) / min(WARM_UP, 1 + steps // 10), (steps - step) / (steps * DECAY))
@@ -102,6 +102,11 @@ class Trainer:
         feed |= {
             v.name: np.ascontiguousarray(x) for v, x in zip(self.net.words, inputs, strict=True)
         }
+        for value, rate in self.graph.masks:
+            shape = (*batch.targets.shape, value.shape[-1])
+            kept = rng.integers(1 << 16, size=shape, dtype=np.uint16) >= round(rate * (1 << 16))
+            mask = kept * np.float32(1 / (1 - rate))
+            feed[value.name] = mask if len(value.shape) == 3 else mask.reshape(-1, shape[-1])
         for value in self.net.memory:
             carried = self.memory[0] if self.memory else np.zeros(value.shape[1], np.float32)
             feed[value.name] = carried * ~batch.reset[:, None]

@@ -9,14 +9,14 @@ import numpy as np
 
 from nextword.console import shell_line
 from nextword.models.base import Model
-from nextword.models.saved import RUN, find_model, load, read_record
+from nextword.models.saved import RUN, find_model, open_model, read_record
 from nextword.tasks.predict import top_words
 from nextword.tasks.prompts import read_prompt
 
 
 def print_summary(path: Path, prompts: Sequence[str] = ()) -> None:
     """Scores, sample predictions and the command to try next."""
-    model, folder = load(path), find_model(path)
+    model, folder = open_model(path), find_model(path)
     record = read_record(path / RUN, "scores")
     print(f"Best model: {folder}")
     print_scores(record["scores"])
@@ -45,10 +45,10 @@ def print_samples(model: Model, path: Path, prompts: Sequence[str]) -> None:
         prompts, top_words(model, model.next_logprobs(states), 4), strict=True
     ):
         print(f"  {prompt} → " + "  ".join(f"{w} {np.exp(logprob):.0%}" for w, logprob in words))
+    print_try_next(path, prompts[0])
+
+
+def print_try_next(path: Path, prompt: str) -> None:
     script = ["python", "infer.py"] if sys.argv[0].endswith(".py") else ["nextword-infer"]
-    typed = prompts[0].split()
-    dashes = ["--"] * typed[0].startswith("-")
-    print(
-        "Try next:",
-        shell_line([*script, "--model", str(path), "--beam-size", "5", *dashes, *typed]),
-    )
+    words = ["--"] * prompt.startswith("-") + (prompt.split() or [""])
+    print("Try next:", shell_line([*script, "--model", str(path), "--beam-size", "5", *words]))

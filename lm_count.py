@@ -1,0 +1,86 @@
+"""Build a count-based n-gram model (Kneser-Ney), from your text or from the Penn Treebank."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import data_util
+from nextword.console import command, log, parse_settings
+from nextword.counts.build import estimate
+from nextword.counts.trie import MAX_ORDER, Trie
+from nextword.files import drafting, refuse_existing
+from nextword.models.saved import (
+    MANIFEST,
+    new_folder,
+    read_record,
+    refuse_folder,
+    save_counts,
+    saved_settings,
+)
+from nextword.options import option
+from nextword.summary import print_scores, print_try_next
+from nextword.tasks.score import evaluate
+from nextword.text.corpus import Corpus
+from nextword.text.vocab import Vocab
+
+
+@dataclass(frozen=True)
+class Settings(data_util.DataSettings):
+    order: int = option(5, "the longest n-gram", 1, MAX_ORDER)
+    smoothing: Literal["kneser-ney", "mle"] = option("kneser-ney", "mle: plain frequencies")
+    prune: tuple[int, ...] = option((), "for each order, drop n-grams seen this often or less")
+    out: str | None = option(None, "folder to save in (default: a new one under models/)")
+    arpa: str | None = option(None, "also write the model to this ARPA file")
+    overwrite: bool = option(False, "replace the model in --out, and the --arpa file")
+
+
+def train(settings: Settings = Settings()) -> Path:
+    """Count, estimate and save. Returns the folder that `nextword.load` opens."""
+    if settings.out:
+        refuse_folder(Path(settings.out), settings.overwrite)
+    if settings.arpa:
+        refuse_existing(Path(settings.arpa), settings.overwrite)
+    corpus = data_util.load_corpus(settings, neural=False)
+    log.info("%s", corpus.describe())
+
+    smooth = settings.smoothing == "kneser-ney"
+    trie, vocab = estimate(
+        corpus.train, corpus.vocab, settings.order, kneser_ney=smooth, prune=settings.prune
+    )
+    scores = score(trie, vocab, corpus)
+
+    folder = Path(settings.out) if settings.out else new_folder("count")
+    refuse_folder(folder, settings.overwrite)  # another run may have got there meanwhile
+    with drafting(folder) as draft:
+        facts = dict(settings=saved_settings(settings), text=corpus.facts(), scores=scores)
+        save_counts(draft, trie, vocab, corpus.tokenizer, **facts)
+    if settings.arpa:
+        from nextword.counts.arpa import save_arpa  # loads Numba, which counting does not need
+
+        save_arpa(trie, vocab, Path(settings.arpa))
+    return folder
+
+
+def score(trie: Trie, vocab: Vocab, corpus: Corpus) -> dict[str, Any]:
+    texts = {"validation": corpus.valid, "test": corpus.test}
+    scores = {}
+    for name, ids in texts.items():
+        if ids is not None:
+            from nextword.models.counts import CountModel  # likewise
+
+            own_ids = vocab.encode(corpus.vocab.words)[ids]  # pruning may have removed words
+            scores[name] = evaluate(CountModel(vocab, corpus.tokenizer, trie), own_ids)._asdict()
+    return scores
+
+
+@command
+def main() -> None:
+    settings = parse_settings(Settings, __doc__)
+    folder = train(settings)
+    print(f"Model: {folder}")
+    print_scores(read_record(folder / MANIFEST)["scores"])
+    print_try_next(folder, "" if settings.train else data_util.PTB_PROMPTS[0])
+
+
+if __name__ == "__main__":
+    main()

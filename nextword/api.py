@@ -1,0 +1,109 @@
+"""The front door: a loaded model, with a method for each task. See docs/python.md."""
+
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nextword.errors import UserError
+from nextword.models.saved import open_model
+from nextword.tasks import generate, info, predict, score, vectors
+from nextword.tasks.predict import Candidate, Context
+from nextword.tasks.score import Evaluation, Score
+
+if TYPE_CHECKING:  # these two bring libraries that the other tasks should not wait for
+    from nextword.tasks.check import Checker, Finding
+    from nextword.tasks.rescore import NBest, Weights
+
+
+def load(path: str | Path, device: str = "cpu") -> "LanguageModel":
+    """Open a training run, one pass of it, a count model, a mixture, an export or an ARPA file."""
+    return LanguageModel(Path(path), device)
+
+
+class LanguageModel:
+    """Threads may share it. `core` is the batched interface that tasks are built on."""
+
+    def __init__(self, path: Path, device: str = "cpu") -> None:
+        self.path, self.core = path.absolute(), open_model(path, device)
+
+    def context(self, text: str | Context = "") -> Context:
+        """Read `text` once, to use wherever a text or prompt is taken, or to `extend`."""
+        if not isinstance(text, Context):
+            return Context.empty(self.core).extend(text)
+        if text.model is not self.core:
+            raise UserError("this context belongs to another model; make one with model.context")
+        return text
+
+    def predict(
+        self, text: str | Context = "", top: int = 5, prefix: str = "", ban: Iterable[str] = ()
+    ) -> list[Candidate]:
+        """The likeliest next words, or completions of the half-typed `prefix`."""
+        return predict.predict(self.context(text), top, prefix, ban)
+
+    def score(self, text: str, context: str | Context = "") -> Score:
+        """The natural log-probability of a line, or of its following on from `context`."""
+        return next(self.score_lines([text], context))
+
+    def score_lines(self, lines: Iterable[str], context: str | Context = "") -> Iterator[Score]:
+        return score.score_lines(self.core, _lines(lines), self.context(context).state)
+
+    def eval(self, lines: Iterable[str], stream: bool = False) -> Evaluation:
+        return score.evaluate_lines(self.core, _lines(lines), stream)
+
+    def generate(self, prompt: str | Context = "", **how: Any) -> str:
+        """Text to follow `prompt`. The keywords are the fields of `generate.Writing`."""
+        return "".join(self.stream(prompt, **how)).lstrip(" ")
+
+    def stream(self, prompt: str | Context = "", **how: Any) -> Iterator[str]:
+        """The same text a piece at a time, each with the space that should go before it."""
+        return next(generate.write(self.context(prompt), generate.Writing(**how)), iter(()))
+
+    def rescore(self, nbest: "NBest", weights: "Weights") -> dict[str, str]:
+        """The best text for each id of {id: [(text, score), ...]}."""
+        from nextword.tasks.rescore import rescore
+
+        return dict(rescore(self.core, nbest, weights))
+
+    def tune_rescore(self, nbest: "NBest", references: Mapping[str, str]) -> "Weights":
+        from nextword.tasks.rescore import tune
+
+        return tune(self.core, nbest, references)
+
+    def check(
+        self, text: str, threshold: float | None = None, allow: Iterable[str] = ()
+    ) -> "list[Finding]":
+        """Likely errors, with offsets into `text`, which may have several lines."""
+        return self.checker.check_text(text, threshold, allow)
+
+    def fix(self, text: str, threshold: float | None = None, allow: Iterable[str] = ()) -> str:
+        from nextword.tasks.check import fix
+
+        return fix(text, self.check(text, threshold, allow))
+
+    def tune_check(self, pairs: Sequence[tuple[str, str]]) -> float:
+        """The threshold that suits these (written, correct) pairs."""
+        return self.checker.tune(pairs)
+
+    def similar(self, word: str, top: int = 10) -> list[vectors.Neighbour]:
+        return self.vectors.similar(word, top)
+
+    def info(self) -> dict[str, Any]:
+        return info.info(self.path)
+
+    @functools.cached_property
+    def checker(self) -> "Checker":
+        from nextword.tasks.check import Checker
+
+        return Checker(self.core)
+
+    @functools.cached_property
+    def vectors(self) -> "vectors.Vectors":
+        return vectors.open_vectors(self.path)
+
+
+def _lines(lines: Iterable[str]) -> Iterable[str]:
+    """A string is split into lines; the lines of an open file lose their ends."""
+    if isinstance(lines, str):
+        lines = lines.removesuffix("\n").split("\n")
+    return (line.rstrip("\r\n") for line in lines)

@@ -1,0 +1,1 @@
+"""Count models: estimation, the trie that holds them, and ARPA files."""

@@ -1,0 +1,202 @@
+"""ARPA files, the text form in which back-off models pass between tools."""
+
+import re
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+
+from nextword.counts import queries
+from nextword.counts.scanning import LN10, as_bytes, format_ngrams, parse_ngrams, word_table
+from nextword.counts.trie import MAX_ORDER, Trie, TrieBuilder
+from nextword.errors import UserError
+from nextword.files import open_output
+from nextword.text.reading import MAX_LINE, read_bytes
+from nextword.text.tokenizer import ARPA_NAMES, UNK
+from nextword.text.vocab import Vocab
+
+BOS = "<s>"
+NO_UNK = -100  # KenLM's log10 probability for unknown words, where a file gives none
+
+
+def save_arpa(trie: Trie, vocab: Vocab, path: Path) -> None:
+    """Compressed, if the name ends in .gz, .bz2 or .xz."""
+    with open_output(path) as stream:
+        write_arpa(trie, vocab, stream)
+
+
+def write_arpa(trie: Trie, vocab: Vocab, stream: BinaryIO) -> None:
+    theirs = {ours: name for name, ours in ARPA_NAMES.items() if ours != UNK}
+    spellings = as_bytes("".join(theirs.get(word, word) + "\n" for word in [*vocab.words, BOS]))
+    starts = np.append(0, np.flatnonzero(spellings == ord("\n")) + 1)
+    sizes = trie.sizes + (0,) * (len(trie.sizes) == 1)  # KenLM wants at least two orders
+    margin = len(sizes) * int(np.diff(starts).max()) + 64
+    out = np.empty((1 << 20) + margin, np.uint8)
+
+    header = "".join(f"ngram {n}={size}\n" for n, size in enumerate(sizes, 1))
+    stream.write(f"\\data\\\n{header}".encode())
+    edges = np.cumsum([0, *sizes])
+    for n in range(1, len(sizes) + 1):
+        stream.write(f"\n\\{n}-grams:\n".encode())
+        path = edges[:n].copy()
+        while path[-1] < edges[n]:
+            size = format_ngrams(*trie[:4], spellings, starts, path, edges[n], out, margin)
+            stream.write(out[:size].data)
+    stream.write(b"\n\\end\\\n")
+
+
+class Entries(NamedTuple):
+    ngrams: np.ndarray  # [entries, order]
+    logprobs: np.ndarray
+    backoffs: np.ndarray
+
+
+def _joined(parts: list[Entries]) -> Entries:
+    return Entries(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Reader:
+    """An ARPA file's lines: singly in Python, or a section's worth in compiled code."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.blocks = name, read_bytes(name)
+        self.data = self.rest = b""
+        self.at = self.lines_before = 0
+
+    def error(self, cause: str) -> UserError:
+        line = self.lines_before + self.data.count(b"\n", 0, self.at)
+        return UserError(f"{self.name}, line {line}: {cause}; get or build the ARPA file again")
+
+    def _refill(self) -> bool:
+        while self.at == len(self.data):
+            block = next(self.blocks, b"\n" if self.rest else b"")
+            if not block:
+                return False
+            if len(self.rest) > MAX_LINE:
+                raise self.error("the next line is far too long for an ARPA file")
+            self.lines_before += self.data.count(b"\n")
+            block = self.rest + block
+            cut = block.rfind(b"\n") + 1
+            self.data, self.rest, self.at = block[:cut], block[cut:], 0
+        return True
+
+    def fields(self) -> list[bytes]:
+        """The next line that is not blank, split; nothing at the file's end."""
+        while self._refill():
+            start, self.at = self.at, self.data.index(b"\n", self.at) + 1
+            if fields := self.data[start : self.at].split():
+                return fields
+        return []
+
+    def entries(self, table: np.ndarray, order: int) -> Entries:
+        parts: list[Entries] = []
+        while not parts or (self.at == len(self.data) and self._refill()):
+            *arrays, self.at = parse_ngrams(table, as_bytes(self.data), self.at, order)
+            parts.append(Entries(*arrays))
+        return _joined(parts)
+
+
+def read_arpa(name: str) -> tuple[Trie, Vocab]:
+    reader = Reader(name)
+    sizes = _read_header(reader)
+    vocab, unigrams, table = _read_unigrams(reader, sizes)
+    orders = [unigrams]
+    while (n := len(orders) + 1) <= len(sizes):
+        orders.append(reader.entries(table, n))
+        _end_section(reader, reader.fields(), n, len(orders[-1].ngrams), sizes)
+    return _build(orders), vocab
+
+
+def _read_header(reader: Reader) -> list[int]:
+    fields = first = reader.fields()
+    if first[:2] == [b"mmap", b"lm"]:
+        raise UserError(f"{reader.name} is a KenLM binary; give the ARPA file it was built from")
+    while fields and not (len(fields) == 1 and fields[0].endswith(b"\\data\\")):
+        fields = reader.fields() if reader.lines_before < 10_000 else []
+    if not fields:
+        what = "a web page" if first and first[0].startswith(b"<") else "no \\data\\ line"
+        raise UserError(
+            f"{reader.name} is not an ARPA file ({what}); give one, or a saved model's folder"
+        )
+    sizes: list[int] = []
+    while match := re.fullmatch(rb"ngram(\d+)=(\d+)", line := b"".join(reader.fields())):
+        if int(match[1]) != len(sizes) + 1 or len(sizes) == MAX_ORDER:
+            raise reader.error(f"orders must run from 1 up to at most {MAX_ORDER}")
+        sizes.append(int(match[2]))
+    if not sizes or line != b"\\1-grams:":
+        raise reader.error("expected `ngram N=count` lines, then \\1-grams:")
+    return sizes
+
+
+def _read_unigrams(reader: Reader, sizes: list[int]) -> tuple[Vocab, Entries, np.ndarray]:
+    weights: dict[str, tuple[float, float]] = {}
+    count = 0
+    while len(fields := reader.fields()) in (2, 3):
+        try:
+            logprob, backoff = float(fields[0]), float(b"".join(fields[2:]) or 0)
+        except ValueError:
+            break
+        if not (logprob <= 0 and backoff < np.inf):
+            break
+        word = fields[1].decode(errors="surrogateescape")
+        weights.setdefault(ARPA_NAMES.get(word, word), (logprob, backoff))
+        count += 1
+    _end_section(reader, fields, 1, count, sizes)
+    if ARPA_NAMES["</s>"] not in weights:
+        raise reader.error("the 1-grams have no </s>")
+    weights.setdefault(UNK, (NO_UNK, 0))
+    weights[BOS] = weights.pop(BOS, (0, 0))  # it goes last
+
+    ids = dict(zip(weights, range(len(weights)), strict=True))
+    ids |= {name: ids.get(ours, -1) for name, ours in ARPA_NAMES.items()}
+    ids = {word: id for word, id in ids.items() if id >= 0}
+    table = word_table(list(ids), np.array(list(ids.values())))
+    logprobs, backoffs = (np.array(list(weights.values())).T * LN10).astype(np.float32)
+    unigrams = Entries(np.arange(len(weights), dtype=np.int32)[:, None], logprobs, backoffs)
+    return Vocab(list(weights)[:-1], np.zeros(len(weights) - 1)), unigrams, table
+
+
+def _end_section(reader: Reader, line: list[bytes], n: int, count: int, sizes: list[int]) -> None:
+    """Check the line that stopped the reading of order `n`."""
+    expected = f"\\{n + 1}-grams:" if n < len(sizes) else "\\end\\"
+    if line == [b"\\end\\"] and not any(sizes[n:]):  # empty orders need no heading
+        del sizes[n:]
+    elif line != [expected.encode()]:
+        error = reader.error(
+            f"expected {expected}, or a log-probability (0 or less), {n} known "
+            f"word{'s' * (n > 1)} and an optional back-off weight"
+        )
+        raise error if reader.fields() else reader.error(f"the file is cut short in its {n}-grams")
+    if count != sizes[n - 1]:
+        raise reader.error(f"the header says {sizes[n - 1]:,} {n}-grams, but there are {count:,}")
+
+
+def _build(orders: list[Entries]) -> Trie:
+    builder = TrieBuilder(sum(len(entries.ngrams) for entries in orders))
+    builder.add(orders[0].ngrams[:, 0], orders[0].logprobs)
+    backoffs = orders[0].backoffs
+    for n, entries in enumerate(orders[1:], 2):
+        trie = builder.trie()
+        contexts = queries.find(trie.words, trie.first, entries.ngrams[:, :-1].copy())
+        if (contexts < 0).any():
+            # Pruning has removed a context. Put it back, with the score it has by backing off.
+            lost = np.unique(entries.ngrams[contexts < 0, :-1], axis=0)
+            unscored = Entries(lost, np.full(len(lost), np.nan, "f"), np.zeros(len(lost), "f"))
+            orders[n - 2] = _joined([orders[n - 2], unscored])
+            return _build(orders)
+        keys = contexts.astype(np.int64) << 32 | entries.ngrams[:, -1]
+        order = keys.argsort()
+        order = order[np.diff(keys[order], prepend=-1) != 0]
+        if (unknown := np.isnan(entries.logprobs)).any():
+            rows = entries.ngrams[unknown]
+            ends = np.arange(1, len(rows) + 1)
+            shorter = queries.score(
+                *trie[:4], rows[:, 1:-1].copy(), rows[:, -1].copy(), ends, -1, 0
+            )
+            own = backoffs[contexts[unknown] - len(trie.backoffs)]
+            entries.logprobs[unknown] = shorter[0] + own
+        children = np.bincount(contexts[order] - len(trie.backoffs), minlength=len(backoffs))
+        builder.link(backoffs, children)
+        builder.add(entries.ngrams[order, -1], entries.logprobs[order])
+        backoffs = entries.backoffs[order]
+    return builder.trie()

@@ -1,0 +1,57 @@
+"""Any of our models as pyctcdecode's language model.
+
+decoder = BeamSearchDecoderCTC(Alphabet.build_alphabet(labels), CtcModel("models/rnn-1"))
+"""
+
+from pathlib import Path
+from typing import Any
+
+from pyctcdecode.language_model import AbstractLanguageModel
+
+from nextword import kenlm
+from nextword.tasks.predict import words_beginning
+
+USUAL_WORD = 6  # characters; pyctcdecode's own model charges a longer unknown start by its length
+
+
+class CtcModel(AbstractLanguageModel):
+    """The parameters mean what they do in pyctcdecode: each word adds `alpha` times its natural
+    log-probability, and `beta`; an unknown word's log10 score is moved by `unk_score_offset`."""
+
+    def __init__(
+        self,
+        path: str | Path,
+        alpha: float = 0.5,
+        beta: float = 1.5,
+        unk_score_offset: float = -10.0,
+    ) -> None:
+        self.model = kenlm.Model(path)
+        self.alpha, self.beta, self.unk_score_offset = alpha, beta, unk_score_offset
+
+    @property
+    def order(self) -> int:
+        return self.model.order
+
+    def reset_params(self, **params: Any) -> None:
+        for name in params.keys() & {"alpha", "beta", "unk_score_offset"}:
+            setattr(self, name, params[name])
+
+    def get_start_state(self) -> kenlm.State:
+        self.model.BeginSentenceWrite(state := kenlm.State())
+        return state
+
+    def score_partial_token(self, partial_token: str) -> float:
+        core = self.model.core
+        tokens = core.tokenizer.tokens(partial_token)
+        if not tokens or len(words_beginning(core.vocab, tokens[-1])):
+            return 0.0
+        return self.unk_score_offset * max(1, len(partial_token) / USUAL_WORD)
+
+    def score(
+        self, prev_state: kenlm.State, word: str, is_last_word: bool = False
+    ) -> tuple[float, kenlm.State]:
+        log10, _, unknown = self.model.BaseFullScore(prev_state, word, state := kenlm.State())
+        log10 += self.unk_score_offset * unknown
+        if is_last_word:
+            log10 += self.model.BaseScore(state, "</s>", kenlm.State())
+        return self.alpha * log10 * kenlm.LN10 + self.beta, state

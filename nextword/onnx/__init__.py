@@ -1,0 +1,1 @@
+"""Neural models for ONNX Runtime: exporting them, and running them without Paddle."""

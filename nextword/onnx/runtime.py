@@ -1,0 +1,22 @@
+"""An exported model's three programs, run by ONNX Runtime."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from nextword.models.neural import Programs
+
+
+def load_programs(folder: Path) -> Programs:
+    return Programs(*(_session(folder / f"{name}.onnx") for name in Programs._fields))
+
+
+def _session(path: Path) -> Callable[..., list[np.ndarray]]:
+    options = onnxruntime.SessionOptions()
+    # Each program has its own threads, which must not spin while another program works.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    names = [feed.name for feed in session.get_inputs()]
+    return lambda *arrays: session.run(None, dict(zip(names, arrays, strict=True)))

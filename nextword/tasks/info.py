@@ -1,0 +1,44 @@
+"""What a model is, what it was trained on, and how good it is."""
+
+from pathlib import Path
+from typing import Any
+
+from nextword.models.saved import RUN, open_folder, open_model, read_record
+
+KINDS = {
+    "rnn": "recurrent network",
+    "ngram": "feed-forward n-gram network",
+    "counts": "count model",
+    "mixture": "mixture",
+    "onnx": "neural network, exported to ONNX",
+}
+SHOWN = ("text", "settings", "step", "scores", "sizes", "weights", "cache", "int8")
+
+
+def info(path: Path) -> dict[str, Any]:
+    if path.is_file():
+        model: Any = open_model(path)
+        return {
+            "kind": "ARPA file",
+            "tokenizer": str(model.tokenizer),
+            "vocabulary": len(model.vocab),
+            "bytes": path.stat().st_size,
+            "sizes": list(model.trie.sizes),
+        }
+    folder, manifest, vocab, tokenizer = open_folder(path)
+    facts = {
+        "kind": KINDS[manifest["kind"]],
+        "tokenizer": str(tokenizer),
+        "vocabulary": len(vocab),
+        "bytes": sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()),
+    }
+    facts |= {name: manifest[name] for name in SHOWN if name in manifest}
+    if members := sorted(folder.glob("member-*")):
+        facts["members"] = [info(member) for member in members]
+    if (folder.parent / RUN).exists():
+        run = read_record(folder.parent / RUN, "losses", "passes", "best", "scores")
+        validation = [[saved["step"], saved["perplexity"]] for saved in run["passes"]]
+        facts["curve"] = {"training_loss": run["losses"], "validation_perplexity": validation}
+        if run["best"] == folder.name and run["scores"]:
+            facts["scores"] = run["scores"]
+    return facts

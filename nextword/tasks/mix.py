@@ -1,0 +1,84 @@
+"""Fit a mixture's weights to held-out text, and save it as a model."""
+
+import dataclasses
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nextword.errors import UserError
+from nextword.files import drafting
+from nextword.models.base import Sequences
+from nextword.models.mixture import Cache, Mixture, recalled
+from nextword.models.saved import find_model, open_model, refuse_folder, save_counts, write_manifest
+from nextword.tasks.score import evaluate
+from nextword.text.reading import read_text
+from nextword.text.tokenizer import Tokenizer
+from nextword.text.vocab import encode_text
+
+DECAYS = (0.9, 0.97, 0.99, 0.995, 0.998)
+ROUNDS = 100
+
+
+def mix(
+    paths: Sequence[str | Path],
+    tune: str | Path,
+    out: str | Path,
+    *,
+    cache: bool = False,
+    stream: bool = False,
+    encoding: str = "utf-8",
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Save the best mixture of the models at `paths`; return its weights and held-out score.
+
+    `tune` is read as a stream if there is a `cache`, which would otherwise have little in it.
+    """
+    refuse_folder(Path(out), overwrite)
+    members = [open_model(path) for path in paths]
+    rules = [Tokenizer() if m.tokenizer.kind == "kenlm" else m.tokenizer for m in members]
+    for path, theirs in zip(paths, rules, strict=True):
+        if theirs != rules[0]:
+            raise UserError(
+                f"{paths[0]} and {path} have different tokenisers ({rules[0]}, and {theirs}); "
+                "train them with the same tokeniser options"
+            )
+    mixture = Mixture(members, [1 / len(members)] * len(members))
+    ids = encode_text(str(tune), read_text([str(tune)], encoding), mixture.tokenizer, mixture.vocab)
+    stream = stream or cache
+    sequences = Sequences.of([ids]) if stream else Sequences.sentences(ids, mixture.vocab.eos)
+    probs = mixture.member_probs(sequences, None)
+    tries = [Cache(0.1, decay) for decay in DECAYS] if cache else [Cache()]
+    _, weights, best = max(_fit(probs, start, sequences) for start in tries)
+    mixture = dataclasses.replace(mixture, weights=weights, cache=best)
+
+    scores = {"validation": evaluate(mixture, ids, stream)._asdict() | {"stream": stream}}
+    facts = {"weights": weights, "cache": best._asdict(), "scores": scores}
+    with drafting(Path(out)) as draft:
+        draft.mkdir()
+        for number, (path, member) in enumerate(zip(paths, members, strict=True), 1):
+            folder = draft / f"member-{number}"
+            if Path(path).is_dir():
+                shutil.copytree(find_model(Path(path)), folder)
+            else:
+                save_counts(folder, member.trie, member.vocab, member.tokenizer)  # type: ignore[attr-defined]
+        write_manifest(draft, "mixture", mixture.vocab, mixture.tokenizer, **facts)
+    return facts
+
+
+def _fit(probs: np.ndarray, cache: Cache, text: Sequences) -> tuple[float, list[float], Cache]:
+    """Expectation-maximisation. Returns the log-likelihood, and the weights that give it."""
+    possible = probs.any(0)
+    if not possible.any():
+        raise UserError("these models give the --tune text no probability; add a smoothed one")
+    own, everyone = (part[possible] for part in recalled(cache, text, None))
+    probs, weights, share = probs[:, possible], np.full(len(probs), 1 / len(probs)), cache.weight
+    for _ in range(ROUNDS):
+        models = weights @ probs
+        total = (1 - share * everyone) * models + share * own
+        weights *= probs @ ((1 - share * everyone) / total)
+        weights /= weights.sum()
+        share *= np.mean((own + (1 - everyone) * models) / total)
+    return float(np.log(total).sum()), weights.tolist(), Cache(float(share), cache.decay)

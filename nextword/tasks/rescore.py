@@ -1,0 +1,176 @@
+"""Choose among a recogniser's or translator's hypotheses with a language model's help."""
+
+import itertools
+import json
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+
+from nextword.errors import UserError
+from nextword.models.base import Model
+from nextword.tasks.score import explain_unknown
+from nextword.text.reading import read_lines
+from nextword.text.tokenizer import pattern
+
+HYPOTHESES = 4096  # scored at once
+
+
+class Hypothesis(NamedTuple):
+    text: str
+    score: float  # the first system's: higher is better
+
+
+class Weights(NamedTuple):
+    """A hypothesis ranks by its own score, plus these times its features."""
+
+    model: float  # the language model's natural log-probability
+    length: float  # tokens
+    unknown: float  # unknown tokens
+
+
+NBest = Mapping[str, Sequence[Hypothesis]]
+
+
+def read_nbest(name: str, encoding: str = "utf-8") -> dict[str, list[Hypothesis]]:
+    """Read `id⇥rank⇥score⇥text` lines, or Moses's `id ||| text ||| features ||| score`."""
+    lists: dict[str, list[Hypothesis]] = {}
+    for number, line in enumerate(read_lines(name, encoding), 1):
+        if not line.strip():
+            continue
+        try:
+            if line.count("|||") >= 3:
+                id, text, _, score = line.split("|||")[:4]
+            else:
+                id, rank, score, *words = line.split(None, 3)
+                text = "".join(words)
+                if not lists and not rank.isdecimal() and not any(map(str.isdecimal, score)):
+                    continue  # a header
+                int(rank)
+            hypothesis = Hypothesis(" ".join(text.split()), float(score))
+        except ValueError:
+            hypothesis = Hypothesis("", math.nan)
+        if not math.isfinite(hypothesis.score):
+            raise UserError(
+                f"{name}, line {number}: expected id, rank, score and text between tabs, "
+                "or `id ||| text ||| features ||| score`"
+            )
+        lists.setdefault(id.strip(), []).append(hypothesis)
+    if not lists:
+        raise UserError(f"{name} has no hypotheses; give an n-best list")
+    return lists
+
+
+def read_references(name: str, ids: Iterable[str], encoding: str = "utf-8") -> dict[str, str]:
+    """Read `id text` lines or, for Moses's ids 0, 1, 2 and so on, a plain line for each."""
+    lines, ids = list(read_lines(name, encoding)), list(ids)
+    named = {words[0]: " ".join(words[1:]) for words in map(str.split, lines) if words}
+    if missing := [id for id in ids if id not in named]:
+        if len(missing) > len(ids) / 2 and all(i.isdecimal() and int(i) < len(lines) for i in ids):
+            return {id: lines[int(id)] for id in ids}
+        raise UserError(f"{name} has no line for {missing[0]}; each should be `id text`")
+    return named
+
+
+def read_weights(path: str) -> Weights:
+    try:
+        saved = json.loads(Path(path).read_bytes())
+        weights = Weights(*(float(saved[name]) for name in Weights._fields))
+        if all(map(math.isfinite, weights)):
+            return weights
+    except (ValueError, KeyError, TypeError):
+        pass
+    raise UserError(f"{path} should be JSON with numbers for model, length and unknown")
+
+
+def features(model: Model, nbest: Iterable[Sequence[Hypothesis]]) -> Iterator[np.ndarray]:
+    """For each list, [hypotheses, 4]: their own scores, then what `Weights` weighs.
+
+    `<unk>` stands for a great many words, so one unknown word is given only a share of its
+    probability. Otherwise a hypothesis could win by being unknown.
+    """
+    lists, explained = iter(nbest), False
+    while True:
+        batch, size = [], 0
+        while size < HYPOTHESES and (hypotheses := next(lists, None)) is not None:
+            batch.append(hypotheses)
+            size += len(hypotheses)
+        if not batch:
+            return
+        texts, own = map(list, zip(*itertools.chain(*batch), strict=True))
+        sequences = model.encode_lines(texts)
+        explained = explained or explain_unknown(model, texts, sequences)
+        unknown = np.add.reduceat(sequences.ids == model.vocab.unk, sequences.starts, dtype=float)
+        logprobs = np.maximum(model.shared_logprobs(sequences), -100)
+        logprob = np.add.reduceat(logprobs, sequences.starts, dtype=float)
+        logprob -= unknown * math.log(max(len(model.vocab), 10_000))
+        table = np.stack([own, logprob, sequences.lengths - 1, unknown], 1)
+        yield from np.split(table, np.cumsum([len(hypotheses) for hypotheses in batch]))[:-1]
+
+
+def best_of(table: np.ndarray, weights: Weights) -> int:
+    return int((table @ [1, *weights]).argmax())
+
+
+def rescore(model: Model, nbest: NBest, weights: Weights) -> Iterator[tuple[str, str]]:
+    """Each id, with its best text."""
+    for (id, hypotheses), table in zip(nbest.items(), features(model, nbest.values()), strict=True):
+        yield id, hypotheses[best_of(table, weights)][0]
+
+
+def words_of(text: str) -> list[str]:
+    """What errors are counted in: words, or characters where the text is Chinese."""
+    return text.split() if text.isascii() else pattern(r"\p{Han}|[^\s\p{Han}]+").findall(text)
+
+
+def word_errors(text: str, reference: str) -> int:
+    return Levenshtein.distance(words_of(text), words_of(reference))
+
+
+def error_rate(texts: Mapping[str, str], references: Mapping[str, str]) -> float:
+    errors = sum(word_errors(text, references[id]) for id, text in texts.items())
+    return errors / max(1, sum(len(words_of(references[id])) for id in texts))
+
+
+def tune(
+    model: Model,
+    nbest: NBest,
+    references: Mapping[str, str],
+    progress: Callable[[Iterable], Iterable] = iter,
+) -> Weights:
+    if missing := nbest.keys() - references.keys():
+        raise UserError(f"there is no reference for {min(missing)}; give one for every list")
+    errors = [[word_errors(text, references[id]) for text, _ in own] for id, own in nbest.items()]
+    return fit_weights(list(progress(features(model, nbest.values()))), errors)
+
+
+def fit_weights(tables: Sequence[np.ndarray], errors: Sequence[Sequence[int]]) -> Weights:
+    """The weights that give the fewest errors, by searching one at a time.
+
+    A hard choice of the best hypothesis would make a jagged objective that fits the noise of the
+    list. So each hypothesis counts in proportion to a softmax of its combined score.
+    """
+    sizes = [len(table) for table in tables]
+    starts, wrong = np.cumsum([0, *sizes[:-1]]), np.concatenate(errors)
+    table = np.concatenate([own - own.mean(0) for own in tables])
+    spread = table.std(0)
+    spread[spread == 0] = 1
+    table /= spread
+
+    def expected_errors(weights: np.ndarray) -> float:
+        scores = table[:, 0] + table[:, 1:] @ weights
+        scores *= 10 / (scores.std() or 1)
+        shares = np.exp(scores - np.repeat(np.maximum.reduceat(scores, starts), sizes))
+        return (np.add.reduceat(shares * wrong, starts) / np.add.reduceat(shares, starts)).sum()
+
+    weights, low, high = np.zeros(3), np.array([0, -99, -99]), np.array([99, 99, 0])
+    for step in (2, 1, 0.5, 0.25, 0.25, 0.1, 0.1, 0.05, 0.02):
+        for axis in np.eye(3):
+            tries = [
+                np.clip(weights + n * step * axis, low, high) for n in (0, 1, -1, 2, -2, 4, -4)
+            ]
+            weights = min(tries, key=expected_errors)
+    return Weights(*(weights * spread[0] / spread[1:]).tolist())

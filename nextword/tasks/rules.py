@@ -1,0 +1,42 @@
+"""What generated text may hold, whether it is searched for or sampled."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from nextword.models.base import Model
+from nextword.tasks.prompts import banned_ids
+from nextword.text.tokenizer import SPACE
+
+
+class Rules:
+    """No `<unk>`, no banned word, lines of a bounded length, and no loops."""
+
+    def __init__(
+        self,
+        model: Model,
+        *,
+        min_length: int = 1,
+        max_length: int = 100,
+        ban: Iterable[str] = (),
+        no_repeat: int | None = None,
+    ) -> None:
+        self.eos, self.min_length, self.max_length = model.vocab.eos, min_length, max_length
+        self.never, self.phrases = banned_ids(model, ban)
+        self.never.append(model.vocab.unk)
+        spelling = SPACE in model.vocab.ids  # letter by letter, short repeats are only words
+        self.no_repeat = (20 if spelling else 4) if no_repeat is None else no_repeat
+
+    def apply(self, scores: np.ndarray, written: Sequence[int], length: int) -> None:
+        """Rule out, in `scores`, what may not follow `written`, `length` tokens into a line."""
+        ending = scores[self.eos]
+        if length >= self.max_length:
+            scores[:] = -np.inf
+        scores[self.never] = -np.inf
+        for *lead, last in self.phrases:
+            if list(written[-len(lead) :]) == lead:
+                scores[last] = -np.inf
+        if 0 < self.no_repeat <= len(written):  # no run of this many tokens comes twice
+            runs = np.lib.stride_tricks.sliding_window_view(np.array(written), self.no_repeat)
+            scores[runs[(runs[:, :-1] == runs[-1, 1:]).all(1), -1]] = -np.inf
+        scores[self.eos] = ending if length >= min(self.min_length, self.max_length) else -np.inf
