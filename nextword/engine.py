@@ -6,7 +6,8 @@ import os
 import platform
 import threading
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -55,6 +56,20 @@ def choose_place(device: str) -> Any:
         cause = "Paddle finds no GPU" if built_for_gpu else "this is Paddle's CPU build"
         raise UserError(f"--device gpu was asked for, but {cause}; {remedy}, or use --device cpu")
     return paddle.CPUPlace()
+
+
+@contextlib.contextmanager
+def side_by_side(jobs: int) -> Iterator[ThreadPoolExecutor]:
+    """Threads for jobs that each have their own Workspace, with the cores shared out among them.
+
+    Only Paddle's matrix products use several cores, so this is sooner than one job at a time.
+    """
+    threads, set_threads = int(os.environ["OMP_NUM_THREADS"]), paddle.base.core.set_num_threads
+    try:
+        with ThreadPoolExecutor(None, "", set_threads, (max(1, threads // max(1, jobs)),)) as pool:
+            yield pool
+    finally:
+        set_threads(threads)
 
 
 class Workspace:

@@ -14,14 +14,14 @@ from typing import Any
 import numpy as np
 
 from nextword.console import log
-from nextword.engine import Workspace, choose_place
+from nextword.engine import Workspace, choose_place, side_by_side
 from nextword.errors import UserError
 from nextword.files import drafting, remove
 from nextword.models.base import Sequences
 from nextword.models.neural import NeuralModel, Programs
 from nextword.models.programs import save_programs
 from nextword.models.saved import RUN, WEIGHTS, open_model, saved_settings, write_manifest
-from nextword.tasks.score import evaluate, ranks
+from nextword.tasks.score import Perplexity, evaluate, ranks
 from nextword.text.corpus import Corpus
 from nextword.training import runs
 from nextword.training.graph import inference_programs
@@ -196,17 +196,25 @@ class Run:
     def finish(self) -> None:
         """Score the best pass as it was saved, and close the record."""
         record = self.record
-        model = open_model(self.folder / str(record.best), self.settings.device)
         best = next(saved for saved in record.passes if saved["name"] == record.best)
-        scores = {self.valid_name: {key: best[key] for key in ("perplexity", "tokens", "oov")}}
-        texts = {self.valid_name: self.valid}
-        if self.corpus.test is not None:
-            texts["test"] = self.corpus.test
-            scores["test"] = evaluate(model, self.corpus.test)._asdict()
+        scores = {self.valid_name: {key: best[key] for key in Perplexity._fields}}
+        texts: dict[str, Any] = {self.valid_name: self.valid, "test": self.corpus.test}
+        jobs = [("test", False)]
         if getattr(self.settings, "layout", "") == "stream":
-            for name, ids in texts.items():
-                scores[name]["stream_perplexity"] = evaluate(model, ids, stream=True).perplexity
-        draw_curve(self.folder, record)
+            jobs += [(name, True) for name in texts]
+        jobs = [(name, stream) for name, stream in jobs if texts[name] is not None]
+        models = [open_model(self.folder / best["name"], self.settings.device) for _ in jobs]
+        with side_by_side(len(jobs)) as pool:
+            results = [
+                pool.submit(evaluate, model, texts[name], stream)
+                for model, (name, stream) in zip(models, jobs, strict=True)
+            ]
+            draw_curve(self.folder, record)
+        for (name, stream), result in zip(jobs, results, strict=True):
+            if stream:
+                scores[name]["stream_perplexity"] = result.result().perplexity
+            else:
+                scores[name] = result.result()._asdict()
         record.scores, record.finished = scores, True
         record.save(self.folder)
         remove(self.folder / runs.CHECKPOINT)

@@ -1,0 +1,59 @@
+"""Our default recipe with PyTorch as its engine, to tell the recipe's gain from Paddle's.
+
+The batches and the softmax's candidates come from our own code. Prints one JSON object.
+"""
+
+import json
+import math
+import time
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+import data_util
+import lm_rnn
+from nextword.training import trainer, updates
+from nextword.training.sampler import Sampler
+
+corpus = data_util.load_corpus(lm_rnn.Settings())
+s = lm_rnn.Settings(**lm_rnn.defaults(lm_rnn.Settings(), corpus, None))
+batches = lm_rnn.batches(s, corpus)
+sampler, rng, steps = Sampler(batches.counts, s.samples), np.random.default_rng(1), batches.per_pass
+
+torch.manual_seed(1)
+gru = torch.nn.GRU(s.embedding, s.hidden)
+table = torch.randn(len(corpus.vocab), s.embedding) * 0.05
+bias = torch.tensor(np.log(batches.counts / batches.counts.sum())[:, None], dtype=torch.float32)
+squares = [torch.zeros(len(table), 1) for _ in range(2)]
+adam = torch.optim.AdamW(gru.parameters(), weight_decay=s.weight_decay, fused=True)
+
+began, tokens, state = time.perf_counter(), 0, None
+for step, batch in enumerate(batches.read(0, 0)):
+    pace = min(1, (step + 1) / trainer.WARM_UP, (steps - step) / (steps * trainer.DECAY))
+    sample = sampler(batch.inputs[0], batch.targets.ravel().astype(np.int64), rng)
+    ids, log_chance, inputs, targets = map(torch.from_numpy, sample)
+    rows, biases = (whole[ids].requires_grad_() for whole in (table, bias))
+    hidden, state = gru(F.embedding(inputs, rows), None if batch.reset[0] else state.detach())
+    size = len(log_chance)
+    logits = F.linear(hidden.flatten(0, 1), rows[:size], biases[:size, 0] - log_chance)
+    adam.zero_grad()
+    F.cross_entropy(logits, targets).backward()
+    adam.param_groups[0]["lr"] = pace * s.learning_rate
+    adam.step()
+    with torch.no_grad():
+        for whole, part, square in zip((table, bias), (rows, biases), squares, strict=True):
+            total = square[ids] * updates.ROW_BETA + part.grad.square().mean(1, keepdim=True)
+            square[ids] = total
+            whole[ids] = part - part.grad * (total + 1e-16).rsqrt() * (pace * s.table_rate)
+    tokens += len(targets)
+speed = tokens / (time.perf_counter() - began)
+
+with torch.no_grad():
+    valid = torch.from_numpy(corpus.valid).long()
+    hidden, _ = gru(table[valid.roll(1)])
+    pairs = zip(hidden.split(512), valid.split(512), strict=True)
+    cost = sum(
+        F.cross_entropy(F.linear(h, table, bias[:, 0]), y, reduction="sum") for h, y in pairs
+    )
+print(json.dumps({"tokens_per_second": speed, "valid": math.exp(cost / len(valid))}))

@@ -1,0 +1,118 @@
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+ROOT = Path(__file__).parent.parent
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the test networks are too small for threads
+hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25)
+hypothesis.settings.load_profile("quick")
+
+SMALL = dict(hidden=24, embedding=24, passes=2, batch_size=8, learning_rate=0.03)
+SOUNDS = {"cat": "purrs", "dog": "barks", "owl": "hoots", "cow": "moos", "bee": "hums"}
+
+
+def farm(lines, seed=0):
+    """A tiny language in which the verb depends on the animal, two or three words back."""
+    rng = random.Random(seed)
+    text = ""
+    for _ in range(lines):
+        animal = rng.choice(list(SOUNDS))
+        size, when = rng.choice(["", "big ", "small "]), rng.choice(["often", "never"])
+        text += f"the {size}{animal} {when} {SOUNDS[animal]}{rng.choice(['', ' at night'])}\n"
+    return text
+
+
+def script(name, *args, env=None, **how):
+    target = ["-m", name] if name.startswith("nextword") else [str(ROOT / f"{name}.py")]
+    command = [sys.executable, *target, *map(str, args)]
+    env = os.environ | {"PYTHONPATH": str(ROOT)} | (env or {})
+    return subprocess.run(command, capture_output=True, encoding="utf-8", env=env, **how)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    os.environ["NEXTWORD_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    path = tmp_path_factory.mktemp("text") / "farm.txt"
+    path.write_text(farm(3000))
+    return path
+
+
+@pytest.fixture(scope="session")
+def trained(corpus, tmp_path_factory):
+    """The run folder of each small neural model, trained on first use."""
+    import lm_ngram
+    import lm_rnn
+
+    root = tmp_path_factory.mktemp("模型")
+    recipes = {
+        "gru": (lm_rnn, {}),
+        "lstm": (lm_rnn, dict(cell="lstm", layers=2, embedding=16, passes=5)),
+        "untied": (lm_rnn, dict(layers=2, embedding=16, tied=False, samples=0, passes=4)),
+        "ngram": (lm_ngram, dict(batch_size=64, learning_rate=0.005)),
+        "bigram": (lm_ngram, dict(order=2, layers=2, activation="sigmoid", batch_size=64)),
+    }
+
+    def folder(name):
+        module, changes = recipes[name]
+        if not (root / name).exists():
+            module.train(module.Settings(train=corpus, out=root / name, **SMALL | changes))
+        return root / name
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def models(trained, corpus, tmp_path_factory):
+    """The path of a model of any kind, made on first use."""
+    import lm_count
+    import nextword
+
+    root = tmp_path_factory.mktemp("kinds")
+    (root / "other.txt").write_text(farm(300, 1).replace("cow", "yak") + "a rare line\n")
+    (root / "tune.txt").write_text(farm(60, 2) + "the yak often moos\n" * 9)
+
+    def count(out, text=corpus, **settings):
+        lm_count.train(lm_count.Settings(train=text, out=out, **settings))
+
+    def export(out, source, int8=False):
+        from nextword.onnx.export import export_onnx
+
+        export_onnx(trained(source), out, int8)
+
+    makers = {
+        "counts": lambda out: count(out, order=4),
+        "pruned": lambda out: count(out, root / "other.txt", prune=(1, 2, 4)),
+        "unigram": lambda out: count(out, order=1),
+        "arpa": lambda out: count(root / "source", root / "other.txt", order=3, arpa=out),
+        "mixture": lambda out: nextword.mix(
+            [path("gru"), path("arpa")], root / "tune.txt", out, cache=True
+        ),
+        "onnx-gru": lambda out: export(out, "gru"),
+        "onnx-lstm": lambda out: export(out, "lstm"),
+        "onnx-untied": lambda out: export(out, "untied"),
+        "onnx-ngram": lambda out: export(out, "ngram"),
+        "onnx-int8": lambda out: export(out, "gru", int8=True),
+    }
+
+    def path(name):
+        if name not in makers:
+            return trained(name)
+        if not (root / name).exists():
+            makers[name](root / name)
+        return root / name
+
+    return path

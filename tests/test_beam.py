@@ -1,0 +1,80 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nextword.models.base import Model
+from nextword.tasks.beam import beam_search
+from nextword.tasks.predict import top_words
+from nextword.tasks.rules import Rules
+from nextword.text.tokenizer import Tokenizer
+from nextword.text.vocab import Vocab
+
+
+class Dice(Model):
+    """A different random distribution after every history; `<unk>` is always the likeliest."""
+
+    tokenizer = Tokenizer()
+    vocab = Vocab(["<unk>", "<eos>", "a", "b", "c"], [1] * 5)
+
+    def __init__(self, seed):
+        self.seed = seed
+
+    def start(self):
+        return ()
+
+    def advance(self, states, tokens):
+        return [(*state, *run) for state, run in zip(states, tokens, strict=True)]
+
+    def next_logprobs(self, states):
+        rngs = (np.random.default_rng([self.seed, *state]) for state in states)
+        return np.log([[0.6, *0.4 * rng.dirichlet([0.5] * 4) + 1e-9] for rng in rngs])
+
+
+def exhaustive(model, state, max_length):
+    found = []
+    for length in range(1, max_length + 1):
+        for ids in itertools.product([2, 3, 4], repeat=length):
+            steps = model.next_logprobs([(*state, *ids[:at]) for at in range(length + 1)])
+            found.append((steps[range(length + 1), [*ids, 1]].sum(), ids))
+    return sorted(found, reverse=True)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_wide_beam_finds_what_exhaustive_search_finds(seed):
+    model, states = Dice(seed), [(), (2,), (4, 3)]
+    for state, beams in zip(
+        states, beam_search(model, states, 36, Rules(model, max_length=3, no_repeat=0)), strict=True
+    ):
+        best = exhaustive(model, state, 3)[:36]
+        assert [beam.ids for beam in beams] == [ids for _, ids in best]
+        assert [beam.logprob for beam in beams] == pytest.approx([score for score, _ in best])
+
+
+@given(st.integers(0, 10**6), st.integers(1, 5))
+def test_prefixes_in_one_batch_do_not_affect_each_other(seed, width):
+    model, states = Dice(seed), [(), (2,), (4, 3)]
+    alone = [
+        beam_search(model, [state], width, Rules(model, max_length=6, no_repeat=0))[0]
+        for state in states
+    ]
+    assert beam_search(model, states, width, Rules(model, max_length=6, no_repeat=0)) == alone
+
+
+@given(st.integers(0, 10**6))
+def test_a_beam_of_one_is_greedy(seed):
+    model, ids = Dice(seed), ()
+    while len(ids) < 6:
+        first = 1 if ids else 2
+        best = first + int(model.next_logprobs([ids])[0, first:].argmax())
+        if best == 1:
+            break
+        ids += (best,)
+    assert beam_search(model, [()], 1, Rules(model, max_length=6, no_repeat=0))[0][0].ids == ids
+
+
+def test_special_tokens_are_never_offered_as_words():
+    [words] = top_words(Dice(0), Dice(0).next_logprobs([()]), 10)
+    assert sorted(word for word, _ in words) == ["a", "b", "c"]

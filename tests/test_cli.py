@@ -1,0 +1,126 @@
+"""The `nextword` command, run in this process for speed."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import script
+
+import nextword
+from nextword import cli
+from nextword.console import log
+
+
+@pytest.fixture
+def run(monkeypatch, capfdbinary, models):
+    def run(verb, name, *args, status=0):
+        model = name if Path(name).exists() else models(name)
+        capfdbinary.readouterr()
+        monkeypatch.setattr(sys, "argv", ["nextword", verb, str(model), *map(str, args)])
+        for attribute in ("handlers", "propagate", "level"):
+            monkeypatch.setattr(log, attribute, getattr(log, attribute))
+        code = 0
+        try:
+            cli.main()
+        except SystemExit as stop:
+            code = stop.code
+        out, err = (text.decode(errors="surrogateescape") for text in capfdbinary.readouterr())
+        assert code == status, err
+        return ([json.loads(s) for s in out.splitlines()] if "--json" in args else out), err
+
+    return run
+
+
+def test_predict(run):
+    [answer], err = run("predict", "gru", "--top", 2, "--json", "zebra", "the cat never")
+    assert answer["context"] == "zebra the cat never" and "zebra" in err
+    assert [set(c) for c in answer["candidates"]] == [{"word", "prob"}] * 2
+    assert run("predict", "counts", "the", "--prefix", "ca")[0] == "1.0000\tcat\n"
+
+
+def test_score_and_eval(run):
+    Path("text.txt").write_text("the cat never purrs\n\nthe zebra\n")
+    lines, _ = run("score", "counts", "text.txt", "--json")
+    assert [line["oov"] for line in lines] == [[], [], ["zebra"]]
+    assert run("score", "counts", "text.txt")[0].splitlines()[2].endswith("\tthe [zebra]?")
+    [total], _ = run("eval", "counts", "text.txt", "--json")
+    assert (total["tokens"], total["oov"]) == (8, 1)
+    assert total["perplexity"] == pytest.approx(
+        np.exp(-(lines[0]["logprob"] + lines[2]["logprob"]) / 8)
+    )
+
+
+def test_generate(run, models):
+    texts = run("generate", "gru", "the", "--seed", 1, "--count", 4)[0].splitlines()
+    assert len(texts) == 4 and len(set(texts)) > 1
+    assert texts[0] == "the " + nextword.load(models("gru")).generate("the", seed=1)
+
+
+def test_rescore_tunes_keeps_weights_and_reports_error_rates(run):
+    Path("nbest").write_text("u1\t1\t-1\tthe cat never barks\nu1\t2\t-2\tthe cat never purrs\n")
+    Path("ref").write_text("u1 the cat never purrs\n")
+    flags = ["--tune", "nbest", "ref", "--save-weights", "w.json", "--ref", "ref"]
+    out, err = run("rescore", "counts", "nbest", *flags)
+    assert out == "u1 the cat never purrs\n" and "25.00% before, 0.00% after" in err
+    assert run("rescore", "counts", "nbest", "--weights", "w.json")[0] == out
+    assert "--overwrite" in run("rescore", "counts", "nbest", *flags, status=2)[1]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "gb18030"])
+def test_fix_changes_no_byte_but_the_errors(run, encoding):
+    text = "\ufeffthe cat  nevr purrs \r\n\r\n猫\rthe owl oftn hoots"
+    Path("text.txt").write_bytes(text.encode(encoding))
+    out, _ = run("check", "counts", "text.txt", "--fix", "--encoding", encoding)
+    fixed = text.replace("nevr", "never").replace("oftn", "often")
+    assert out.encode(errors="surrogateescape") == fixed.encode(encoding)
+    assert run("check", "counts", "text.txt", "--encoding", encoding)[0].startswith(
+        "1:10\tnevr\tnever"
+    )
+
+
+def test_gensim_loads_exported_vectors_and_agrees(run):
+    from gensim.models import KeyedVectors
+
+    run("export", "gru", "--format", "vectors", "--out", "vectors.txt")
+    [nearest], _ = run("similar", "gru", "often", "--top", 1, "--json")
+    cosine = KeyedVectors.load_word2vec_format("vectors.txt").similarity("often", nearest["word"])
+    assert cosine == pytest.approx(nearest["cosine"], abs=1e-4)
+
+
+def test_mix_and_info(run, models, corpus):
+    run("mix", "gru", models("counts"), "--tune", corpus, "--out", "mixed")
+    [facts], _ = run("info", "mixed", "--json")
+    assert [member["kind"] for member in facts["members"]] == ["recurrent network", "count model"]
+    assert "perplexity" in run("info", "gru")[0]
+
+
+@pytest.mark.parametrize(
+    ("args", "cause"),
+    [
+        ("export gru --format arpa --out x", "only count models"),
+        ("export counts --format onnx --out x", "lm_rnn.py"),
+        ("predict gru --top 0", "--top"),
+        ("predict gru the --nonsense", "--nonsense"),
+        ("generate gru --top-p 2", "--top-p"),
+        ("similar gru zebra", "vocabulary"),
+        ("eval gru missing.txt", "no such file"),
+        ("serve counts --port 99999", "--port"),
+    ],
+)
+def test_mistakes(run, args, cause):
+    _, err = run(*args.split(), status=2)
+    assert err.count("\n") == 1 and cause in err
+
+
+def test_a_missing_extra_names_its_install_command(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "uvicorn", None)
+    monkeypatch.delitem(sys.modules, "nextword.web.server", raising=False)
+    assert 'pip install ".[serve]"' in run("serve", "counts", status=2)[1]
+
+
+@pytest.mark.parametrize("name", ["counts", "onnx-gru"])
+def test_only_paddle_models_import_paddle(models, name):
+    run = script("nextword", "predict", models(name), "the", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert run.stdout and "numpy" in run.stderr and "paddle" not in run.stderr

@@ -1,0 +1,111 @@
+"""What every model must do."""
+
+import numpy as np
+import pytest
+from conftest import farm
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nextword.models.base import Model, Sequences
+from nextword.models.saved import open_model
+from nextword.tasks.beam import beam_search
+from nextword.tasks.predict import top_words
+from nextword.tasks.rules import Rules
+
+runs = st.lists(st.lists(st.integers(0, 1000), max_size=9), min_size=1, max_size=5)
+
+
+PIECES = [
+    "the",
+    "cat",
+    "x",
+    "é",
+    "<unk>",
+    "<UNK>",
+    "<s>",
+    "</s>",
+    "<eos>",
+    *" " * 6,
+    *"\t\xa0\x1c\ufeff",
+]
+NEURAL = ["gru", "lstm", "ngram", "bigram", "onnx-lstm", "onnx-ngram", "onnx-int8"]
+
+
+@pytest.fixture(scope="module", params=[*NEURAL, "counts", "pruned", "unigram", "arpa", "mixture"])
+def model(request, models):
+    return open_model(models(request.param))
+
+
+def within(model, runs):
+    return [[id % len(model.vocab) for id in run] for run in runs]
+
+
+@given(runs)
+def test_distributions_sum_to_one(model, runs):
+    states = model.advance([model.start()] * len(runs), within(model, runs))
+    assert np.allclose(np.exp(model.next_logprobs(states)).sum(1), 1, atol=1e-4)
+
+
+@given(runs)
+def test_scoring_whole_sequences_equals_stepping_through_them(model, runs):
+    sequences = Sequences.of(within(model, runs))
+    assert np.allclose(model.logprobs(sequences), Model.logprobs(model, sequences), atol=1e-4)
+
+
+@given(runs, runs)
+def test_sharing_prefixes_changes_no_score(model, starts, ends):
+    sequences = Sequences.of(within(model, [start + end for start in starts for end in ends]))
+    assert np.allclose(model.shared_logprobs(sequences), model.logprobs(sequences), atol=1e-4)
+
+
+@given(st.lists(st.lists(st.sampled_from(PIECES)).map("".join), min_size=1, max_size=4))
+def test_lines_encode_alike_in_any_company(model, lines):
+    alone = [model.encode_lines([line]).ids.tolist() for line in lines]
+    together = model.encode_lines(lines * 50).split()
+    assert [ids.tolist() for ids in together] == alone * 50
+    assert all(ids[-1] == model.vocab.eos != (ids[:-1] or [-1])[-1] for ids in alone)
+
+
+@given(runs, st.integers(0, 9))
+def test_a_kept_state_continues_where_it_stopped(model, runs, cut):
+    runs = within(model, runs)
+    states = model.advance([model.start()] * len(runs), [run[:cut] for run in runs])
+    model.advance(states, [[0]] * len(runs))  # a branch, which must leave them as they were
+    model.next_logprobs(states)[:] = 0
+    rest = model.logprobs(Sequences.of([run[cut:] for run in runs]), states)
+    whole = np.concatenate([model.logprobs(Sequences.of([run]))[cut:] for run in runs])
+    assert np.allclose(rest, whole, atol=1e-4)
+
+
+def test_a_sentence_scores_the_same_beside_a_much_longer_one(model):
+    short, long = (model.vocab.encode(model.tokenizer.tokens(farm(n))) for n in (1, 420))
+    together = model.logprobs(Sequences.of([short, long, [], short]))
+    assert np.allclose(together[: len(short)], model.logprobs(Sequences.of([short])), atol=1e-4)
+    assert np.allclose(together[: len(short)], together[-len(short) :], atol=1e-4)
+    assert np.allclose(
+        together, Model.logprobs(model, Sequences.of([short, long, [], short])), atol=1e-3
+    )
+    state = model.advance([model.start()], [long[:-5]])
+    end = model.logprobs(Sequences.of([long[-5:]]), state)
+    assert np.allclose(together[-len(short) - 5 : -len(short)], end, atol=1e-3)
+
+
+def test_beams_are_distinct_and_carry_their_texts_score(model):
+    prefixes = [[], model.vocab.encode(["the", "cat"]), [model.vocab.unk]]
+    states = model.advance([model.start()] * 3, prefixes)
+    for state, beams in zip(
+        states, beam_search(model, states, 6, Rules(model, max_length=5, no_repeat=0)), strict=True
+    ):
+        assert len({beam.ids for beam in beams}) == 6
+        assert beams == sorted(beams, reverse=True)
+        for logprob, ids in beams:
+            assert not {model.vocab.unk, model.vocab.eos} & set(ids)
+            scores = model.logprobs(Sequences.of([[*ids, model.vocab.eos]]), [state])
+            assert logprob == pytest.approx(scores.sum(), abs=1e-3)
+
+
+def test_a_beam_of_one_begins_with_the_argmax(model):
+    states = model.advance([model.start()], [model.vocab.encode(["the", "dog", "often"])])
+    [[(word, _)]] = top_words(model, model.next_logprobs(states), 1)
+    [[beam]] = beam_search(model, states, 1, Rules(model, max_length=4, no_repeat=0))
+    assert model.vocab.words[beam.ids[0]] == word

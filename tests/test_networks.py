@@ -1,0 +1,174 @@
+"""Each network against its equations, written out in NumPy."""
+
+import numpy as np
+import pytest
+from conftest import SMALL
+
+import data_util
+import lm_ngram
+import lm_rnn
+from nextword.models.base import Sequences
+from nextword.models.saved import find_model, open_model, read_record
+from nextword.tasks.score import evaluate
+from nextword.text.corpus import Batch
+from nextword.training.sampler import Sampler
+from nextword.training.trainer import Trainer
+
+LINE = "the big owl never hoots at night <eos>".split()
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def gru(w, x, h, c):
+    xr, xz, xn = np.split(w("weight_ih") @ x + w("bias_ih"), 3)
+    hr, hz, hn = np.split(w("weight_hh") @ h + w("bias_hh"), 3)
+    z = sigmoid(xz + hz)
+    return z * h + (1 - z) * np.tanh(xn + sigmoid(xr + hr) * hn), c
+
+
+def lstm(w, x, h, c):
+    i, f, g, o = np.split(w("weight_ih") @ x + w("bias_ih") + w("weight_hh") @ h + w("bias_hh"), 4)
+    c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
+    return sigmoid(o) * np.tanh(c), c
+
+
+def linear(w, name, x):
+    return x @ w[f"{name}.weight"] + w[f"{name}.bias"]
+
+
+def recurrent(w, s, history):
+    cell, outputs = {"gru": gru, "lstm": lstm}[s["cell"]], w["embedding"][history]
+    for layer in range(s["layers"]):
+        h = c = np.zeros(s["hidden"])
+        inputs, outputs = outputs, []
+        for x in inputs:
+            h, c = cell(lambda name, layer=layer: w[f"layer{layer}.{name}"], x, h, c)
+            outputs.append(h)
+    return linear(w, "projection", h) if "projection.weight" in w else h
+
+
+def feed_forward(w, s, history):
+    x = w["embedding"][(history[:1] * s["order"] + history)[1 - s["order"] :]].ravel()
+    for layer in range(s["layers"]):
+        x = linear(w, f"layer{layer}", x)
+        x = np.maximum(x, 0) if s["activation"] == "relu" else sigmoid(x)
+    x = linear(w, "projection", x)
+    return 0.4 * (x - x.mean()) / np.sqrt(x.var() + 1e-5)
+
+
+@pytest.mark.parametrize("name", ["gru", "lstm", "untied", "ngram", "bigram"])
+def test_the_saved_programs_compute_the_equations(trained, name):
+    folder = find_model(trained(name))
+    model, w = open_model(folder), dict(np.load(folder / "weights.npz"))
+    settings = read_record(folder / "model.json")["settings"]
+    ids = model.vocab.encode(LINE).tolist()
+    expected = []
+    for at in range(len(ids)):
+        forward = recurrent if "cell" in settings else feed_forward
+        hidden = forward(w, settings, [model.vocab.eos, *ids[:at]])
+        logits = w.get("output", w["embedding"]) @ hidden + w["bias"]
+        expected.append(logits - np.log(np.exp(logits).sum()))
+
+    states = model.advance([model.start()] * len(ids), [ids[:at] for at in range(len(ids))])
+    assert np.allclose(model.next_logprobs(states), expected, atol=1e-4)
+    chosen = [row[id] for row, id in zip(expected, ids, strict=True)]
+    assert np.allclose(model.logprobs(Sequences.of([ids])), chosen, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["gru", "lstm", "untied", "ngram"])
+def test_a_saved_model_scores_as_it_did_in_training(trained, corpus, name):
+    folder = find_model(trained(name))
+    model, manifest = open_model(folder), read_record(folder / "model.json")
+    module = lm_rnn if manifest["kind"] == "rnn" else lm_ngram
+    settings = module.Settings(train=corpus, **manifest["settings"] | dict(dropout=0.0))
+    valid = data_util.load_corpus(settings).valid
+    assert evaluate(model, valid).perplexity == pytest.approx(
+        manifest["scores"]["validation"]["perplexity"]
+    )
+
+    trainer = Trainer(module.lm, settings, model.vocab.counts.astype(float))
+    trainer.adopt(dict(np.load(folder / "weights.npz")))
+    ids = model.vocab.encode(LINE)
+    padded = np.array([model.vocab.eos] * model.context + ids.tolist())
+    inputs = np.stack([padded[at : at + len(ids), None] for at in range(model.context)])
+    batch = Batch(inputs, ids[:, None], np.ones((len(ids), 1), bool), np.ones(1, bool))
+    cost = -model.logprobs(Sequences.of([ids])).mean()
+    assert trainer.step(batch, 0, 10).loss == pytest.approx(cost, abs=1e-4)
+
+
+def test_logits_too_large_for_exp_still_score_exactly(trained):
+    model = open_model(trained("untied"))
+    workspace = model.programs.step.workspace
+    workspace.write({"output": 300 * workspace.read(["output"])["output"]})
+    ids = model.vocab.encode(LINE[::-1])
+    states = model.advance([model.start()] * len(ids), [ids[:at] for at in range(len(ids))])
+    expected = model.next_logprobs(states)[np.arange(len(ids)), ids]
+    assert expected.min() < -100
+    assert np.allclose(model.logprobs(Sequences.of([ids])), expected, rtol=1e-3, atol=1e-2)
+
+
+def test_the_sampler_knows_each_words_chance_of_being_a_candidate():
+    rng = np.random.default_rng(0)
+    counts = 1e5 / np.arange(1, 1001)
+    sampler, seen, claimed = Sampler(counts, 100), np.zeros(1000), np.zeros(1000)
+    for _ in range(2000):
+        inputs, targets = rng.choice(1000, (2, 200), p=counts / counts.sum())
+        sample = sampler(inputs, targets, rng)
+        candidates = sample.rows[: len(sample.log_chance)]
+        assert len(set(sample.rows)) == len(sample.rows)
+        assert (sample.rows[sample.inputs] == inputs).all()
+        assert (candidates[sample.targets] == targets).all()
+        seen[candidates] += 1 / 2000
+        claimed[candidates] = np.exp(sample.log_chance)
+    assert np.abs(seen - claimed).max() < 0.05
+
+
+def one_step(corpus, steps=1, **changes):
+    """Weights before and after each step of a small n-gram network, on the same first batch."""
+    plain = dict(samples=0, schedule="constant", weight_decay=0.0, learning_rate=0.01)
+    settings = lm_ngram.Settings(train=corpus, **SMALL | plain | changes)
+    batches = lm_ngram.batches(settings, data_util.load_corpus(settings))
+    trainer = Trainer(lm_ngram.lm, settings, batches.counts)
+    history = [trainer.snapshot()]
+    for step in range(steps):
+        trainer.step(next(batches.read(0, 0)), step, steps)
+        history.append(trainer.snapshot())
+    return trainer, history
+
+
+def gradients(corpus, **changes):
+    """Adam's first moment after one step is a tenth of the gradient."""
+    trainer, (before, after) = one_step(corpus, **changes)
+    return {name: after[f"{name}:mean"] * 10 for name in trainer.names}, before
+
+
+def test_l2_adds_its_derivative_to_the_gradient(corpus):
+    (plain, weights), (penalised, _) = gradients(corpus), gradients(corpus, l2=0.5)
+    for name, gradient in plain.items():
+        assert np.allclose(penalised[name], gradient + 0.5 * weights[name], atol=1e-5)
+
+
+def test_clipping_scales_the_gradient_to_the_limit(corpus):
+    plain, clipped = gradients(corpus)[0], gradients(corpus, clip=0.01)[0]
+    norm = np.sqrt(sum((g**2).sum() for g in plain.values()))
+    assert norm > 0.01
+    for name, gradient in plain.items():
+        assert np.allclose(clipped[name], gradient * 0.01 / norm, atol=1e-7)
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "adagrad"])
+def test_a_first_step_is_the_rate_against_the_gradient_plus_decay(corpus, optimizer):
+    gradient = gradients(corpus)[0]["layer0.weight"]
+    _, (before, after) = one_step(corpus, optimizer=optimizer, weight_decay=2.0)
+    expected = before["layer0.weight"] * (1 - 0.01 * 2) - 0.01 * np.sign(gradient)
+    clear = np.abs(gradient) > 1e-3
+    assert clear.any()
+    assert np.allclose(after["layer0.weight"][clear], expected[clear], atol=2e-5)
+
+
+def test_averaging_saves_the_mean_of_the_latest_updates(corpus):
+    trainer, history = one_step(corpus, steps=6, average=0.5)
+    for name, saved in trainer.weights().items():
+        assert np.allclose(saved, np.mean([step[name] for step in history[-3:]], 0), atol=1e-6)

@@ -1,0 +1,53 @@
+import json
+import unicodedata
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import regex
+from conftest import farm
+
+import nextword
+from nextword.text.tokenizer import Tokenizer
+
+
+@pytest.mark.parametrize("name", ["gru", "lstm", "untied", "ngram"])
+def test_an_export_scores_as_its_source_does(models, name):
+    text = farm(9, 3).replace("\n", " <eos> ")
+    source, export = (nextword.load(models(n)).score(text) for n in (name, f"onnx-{name}"))
+    assert export.token_logprobs == pytest.approx(source.token_logprobs, abs=1e-4)
+    for file in models(f"onnx-{name}").glob("*.onnx"):
+        onnx.checker.check_model(file, full_check=True)
+
+
+def test_int8_costs_under_one_percent(models):
+    source, export = (nextword.load(models(n)).eval(farm(200, 3)) for n in ("gru", "onnx-int8"))
+    assert export.perplexity == pytest.approx(source.perplexity, rel=0.01)
+    assert export.perplexity != source.perplexity
+
+
+def test_the_export_runs_with_nothing_but_onnx_runtime(models):
+    folder = models("onnx-lstm")
+    words = [row.split("\t")[0] for row in (folder / "vocab.txt").read_text().splitlines()[1:]]
+    session = onnxruntime.InferenceSession(folder / "step.onnx")
+    memory = np.zeros((1, json.loads((folder / "model.json").read_text())["memory"]), np.float32)
+    for word in ("<eos>", "the", "bee", "often"):
+        feed = {"words": np.array([[words.index(word)]]), "memory": memory}
+        logits, memory = session.run(["logits", "next_memory"], feed)
+    assert words[logits.argmax()] == "hums"
+
+
+@pytest.mark.parametrize("kind", ["space", "words"])
+def test_the_exported_rules_are_enough_to_tokenise(kind):
+    tokenizer = Tokenizer(kind, lowercase=True, drop=("control",), mask=("emails",))
+    rules, text = tokenizer.rules(), "“Cafe\u0301,” wrote a@example.org\x07 to Dr. <UNK>"
+    tokens = []
+    for piece in regex.findall("(?V1)" + rules["pieces"], text):
+        piece = unicodedata.normalize(rules["normal_form"], piece).translate(
+            str.maketrans(rules["replace"])
+        )
+        for label, pattern in rules["masks"].items():
+            piece = regex.sub("(?V1)" + pattern, label, piece)
+        tokens.append(rules["markers"].get(piece) or regex.sub(rules["drop"][0], "", piece).lower())
+    assert list(filter(None, tokens)) == tokenizer.tokens(text)

@@ -1,0 +1,40 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from nextword import UserError
+from nextword.models.saved import find_model, open_model
+
+FILES = ["model.json", "vocab.txt", "step.json", "sequence.json", "step.pdiparams", "weights.npz"]
+
+
+@pytest.fixture
+def copy(trained):
+    return Path(shutil.copytree(find_model(trained("gru")), "我的 模型"))
+
+
+def test_a_pass_opens_alone_and_holds_no_path(copy, corpus):
+    assert "purrs" in open_model(copy).vocab.words
+    for file in copy.iterdir():
+        assert corpus.parent.parent.name.encode() not in file.read_bytes()
+        assert b"site-packages" not in file.read_bytes()
+
+
+@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize("harm", ["delete", "cut", "flip"])
+def test_a_damaged_file_is_named(copy, name, harm):
+    data = (copy / name).read_bytes()
+    (copy / name).unlink()
+    if harm != "delete":
+        (copy / name).write_bytes(data[:-20] if harm == "cut" else data[:-2] + b"?" + data[-1:])
+    with pytest.raises(UserError, match=name):
+        open_model(copy)
+
+
+def test_a_newer_format_is_refused(copy):
+    manifest = json.loads((copy / "model.json").read_text())
+    (copy / "model.json").write_text(json.dumps(manifest | {"format": 99}))
+    with pytest.raises(UserError, match=r"model\.json was saved by a newer"):
+        open_model(copy)

@@ -1,0 +1,173 @@
+"""Predicting, scoring, writing, rescoring and vectors, through the Python API."""
+
+import math
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import SOUNDS, farm
+from hypothesis import given
+from hypothesis import strategies as st
+
+import lm_count
+import nextword
+from nextword import UserError
+from nextword.tasks import rescore
+from nextword.tasks.generate import Writing, choose
+
+
+@pytest.fixture(scope="module", params=["gru", "ngram", "counts", "arpa", "mixture", "onnx-gru"])
+def model(request, models):
+    return nextword.load(models(request.param))
+
+
+def counted(text, **settings):
+    Path("text.txt").write_text(text, "utf-8")
+    return nextword.load(lm_count.train(lm_count.Settings(train="text.txt", **settings)))
+
+
+def test_predictions_are_the_probabilities_that_scoring_gives(model):
+    candidates = model.predict("the owl often", top=3)
+    assert candidates[0].word == "hoots"
+    for word, prob in candidates:
+        assert math.log(prob) == pytest.approx(
+            model.score(f"the owl often {word}").token_logprobs[3], abs=1e-3
+        )
+
+
+def test_prompts_may_have_capitals_punctuation_unknown_words_or_any_length(model):
+    assert model.predict('"The OWL, often') == model.predict("the owl often")
+    assert model.context("the zebra often").prompt.unknown == ["zebra"]
+    for text in ("", "the", "zebra " * 9):
+        words = [word for word, _ in model.predict(text, top=100)]
+        assert len(words) == len(model.core.vocab) - 2 and not {"<unk>", "<eos>"} & set(words)
+
+
+def test_completion_and_banning(model):
+    completions = model.predict("the owl often", prefix="H")
+    assert [word for word, _ in completions] == ["hoots", "hums"]
+    assert sum(prob for _, prob in completions) == pytest.approx(1)
+    assert model.predict("the", prefix="zz") == []
+    assert "hoots" not in dict(model.predict("the owl often", 50, ban=["HOOTS"]))
+    assert "hoots" not in dict(model.predict("the owl often", 50, ban=["often hoots"]))
+
+
+@given(st.lists(st.sampled_from(["the", " ", " ", "ca", "t", "o", "wl", ",", "\n", " dog "])))
+def test_typing_gives_what_reading_it_all_at_once_gives(model, keys):
+    context = model.context()
+    for key in keys:
+        context = context.extend(key)
+    whole = model.context("".join(keys))
+    assert context.prompt == whole.prompt
+    assert np.allclose(*model.core.next_logprobs([context.state, whole.state]), atol=1e-4)
+
+
+def test_scores_mark_unknown_words_keep_blank_lines_and_follow_a_context(model):
+    first, blank, last = model.score_lines(["the zebra barks", "", "the dog often barks"])
+    assert (first.tokens, first.oov) == (["the", "zebra", "barks", "<eos>"], ["zebra"])
+    assert blank.tokens == ["<eos>"]
+    assert last.perplexity == pytest.approx(math.exp(-last.logprob / 5))
+    right, wrong = model.score_lines("barks\npurrs\n", context="the dog often")
+    assert right.logprob == pytest.approx(sum(last.token_logprobs[3:]), abs=1e-3)
+    assert right.logprob > wrong.logprob
+
+
+def test_mostly_unknown_text_is_explained(model, caplog):
+    model.score("THE DOG OFTEN BARKS")
+    assert "in lower case" in caplog.text
+
+
+def test_eval_on_a_worked_example():
+    model = counted("a a a a b <unk> <unk>\n", order=1, smoothing="mle")  # 1/2, 1/8, 1/4, 1/8
+    result = model.eval(["a  b", "", "é a"])
+    assert result[:3] == (pytest.approx(2 ** (13 / 6)), 6, 1)
+    assert result.perplexity_without_oov == pytest.approx(2 ** (11 / 5))
+    assert (result.top1, result.top5) == (2 / 6, 5 / 6)
+    assert result.bits_per_character == pytest.approx((13 + 3 * 8) / 8)
+
+
+def test_a_stream_carries_its_state_across_batches(models):
+    model, text = nextword.load(models("mixture")), farm(1100)
+    whole = model.score(text.replace("\n", " <eos> "))
+    assert model.eval(text, stream=True).perplexity == pytest.approx(whole.perplexity, rel=1e-4)
+
+
+def test_generation_is_seeded_streamed_and_bounded(model):
+    text = model.generate("the", seed=3, lines=3)
+    assert text == model.generate("the", seed=3, lines=3) != model.generate("the", seed=4, lines=3)
+    assert "".join(model.stream("the", seed=3, lines=3)) == " " + text
+    assert text.count("\n") == 2 and "<" not in text
+    assert 7 <= len(model.generate(seed=1, min_length=7, max_length=9).split()) <= 9
+    assert model.generate("the dog never", beam_size=3).startswith("barks")
+    for how in (dict(temperature=0), dict(beam_size=2)):
+        assert "barks" not in model.generate("the dog never", ban=["Barks"], **how)
+
+
+@pytest.mark.parametrize("how", [{}, dict(temperature=0), dict(beam_size=2)])
+def test_a_long_generation_does_not_loop(model, how):
+    words = model.generate(seed=1, min_length=80, **how).split()
+    assert max(Counter(zip(words, words[1:], words[2:], words[3:], strict=False)).values()) == 1
+
+
+@pytest.mark.parametrize(
+    ("how", "expected"),
+    [
+        (dict(), [0.5, 0.3, 0.15, 0.05]),
+        (dict(top_k=2), [0.625, 0.375, 0, 0]),
+        (dict(top_p=0.9), [10 / 19, 6 / 19, 3 / 19, 0]),
+        (dict(temperature=0.5), np.array([100, 36, 9, 1]) / 146),
+    ],
+)
+def test_sampling_draws_from_the_right_distribution(how, expected):
+    rng, how = np.random.default_rng(0), Writing(**dict(temperature=1.0, top_p=1.0) | how)
+    draws = [choose(np.log([0.5, 0.3, 0.15, 0.05]), how, rng) for _ in range(4000)]
+    assert np.bincount(draws, minlength=4) / 4000 == pytest.approx(expected, abs=0.025)
+
+
+def test_raw_chinese_suits_a_model_of_spaced_chinese_words():
+    model = counted("我们 喜欢 北京 。\n他们 住 在 上海 。\n")
+    assert model.generate("我们喜欢", temperature=0) == "北京。"
+
+
+def test_tuned_rescoring_mends_what_the_recogniser_gets_wrong(model):
+    rng, nbest, truth = np.random.default_rng(0), {}, {}
+    for id, line in enumerate(
+        farm(60, 5).replace("cow", "cat").replace("moos", "purrs").splitlines()
+    ):
+        texts = {line, *(line.replace(sound, "hums") for sound in SOUNDS.values()), line[4:]}
+        nbest[str(id)], truth[str(id)] = [(t, rng.normal()) for t in sorted(texts)], line
+    before = model.rescore(nbest, rescore.Weights(0, 0, 0))
+    after = model.rescore(nbest, model.tune_rescore(nbest, truth))
+    assert rescore.error_rate(before, truth) > 0.08 and rescore.error_rate(after, truth) < 0.01
+
+
+def test_unknown_words_do_not_win_because_unk_is_common():
+    model = counted("<unk> <unk>\n" * 50 + "good words\n")
+    assert model.score("qq zz").logprob > model.score("good words").logprob
+    nbest = {"1": [("qq zz", 0.0), ("good words", 0.0)]}
+    assert model.rescore(nbest, rescore.Weights(1, 0, 0)) == {"1": "good words"}
+
+
+def test_both_nbest_forms_and_both_reference_forms_are_read():
+    Path("a").write_text("id\trank\tscore\ttext\n0\t1\t-1.5\ta  b\n\n0\t2\t-2\t\n")
+    Path("b").write_text("0 ||| a b ||| LM0= -3 ||| -1.5\n0 |||  ||| LM0= -1 ||| -2 ||| 0-0\n")
+    assert rescore.read_nbest("a") == rescore.read_nbest("b") == {"0": [("a b", -1.5), ("", -2)]}
+    for text in ("0 a c\n", "a c\n"):
+        Path("ref").write_text(text)
+        assert rescore.read_references("ref", ["0"]) == {"0": "a c"}
+    Path("a").write_text("0\t1\t-1\tfine\n0\t2\t-1,5\ta\n")
+    with pytest.raises(UserError, match="line 2"):
+        rescore.read_nbest("a")
+
+
+def test_word_error_rate_on_worked_examples():
+    assert rescore.error_rate({"1": "a x c d e"}, {"1": "a b c d"}) == 2 / 4
+    assert rescore.error_rate({"1": "今天 很好"}, {"1": "今天不好"}) == 1 / 4
+
+
+def test_words_used_alike_are_neighbours(models):
+    for name in ("gru", "mixture", "onnx-gru"):
+        assert nextword.load(models(name)).similar("Often", 1)[0].word == "never"
+    with pytest.raises(UserError, match="no word vectors"):
+        nextword.load(models("counts")).similar("often")

@@ -1,0 +1,213 @@
+import errno
+import json
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import filelock
+import numpy as np
+import pytest
+from conftest import SMALL, SOUNDS, farm
+
+import infer
+import lm_ngram
+import lm_rnn
+from nextword import UserError
+from nextword.engine import paddle
+from nextword.models.saved import find_model, open_model
+from nextword.training import loop
+from nextword.training.trainer import Trainer
+
+
+def train(corpus, module=lm_rnn, **changes):
+    return module.train(module.Settings(train=corpus, **SMALL | changes))
+
+
+def record(folder):
+    return json.loads((folder / "run.json").read_text())
+
+
+def same_weights(a, b):
+    a, b = (np.load(f / record(f)["passes"][-1]["name"] / "weights.npz") for f in (a, b))
+    return all(np.array_equal(a[name], b[name]) for name in a)
+
+
+def next_words(folder, *prefixes):
+    return list(infer.infer(open_model(folder), prefixes, infer.Settings()))
+
+
+def at_step(monkeypatch, when, act):
+    """Call `act` with the result of one training step, once."""
+    real = Trainer.step
+
+    def step(self, batch, step, steps):
+        result = real(self, batch, step, steps)
+        if step == when:
+            monkeypatch.setattr(Trainer, "step", real)
+            return act(result) or result
+        return result
+
+    monkeypatch.setattr(Trainer, "step", step)
+
+
+def crash(_):
+    raise SystemExit
+
+
+@pytest.mark.parametrize("name", ["gru", "lstm", "untied", "ngram"])
+def test_a_network_learns_what_came_two_words_back(trained, name):
+    prefixes = [f"the {animal} never" for animal in SOUNDS]
+    assert next_words(trained(name), *prefixes) == list(SOUNDS.values())
+
+
+def test_the_seed_decides_the_model_and_each_run_gets_a_folder(corpus, trained):
+    same, other = train(corpus), train(corpus, seed=2)
+    assert [same, other] == [Path("models/rnn-1"), Path("models/rnn-2")]
+    assert same_weights(same, trained("gru"))
+    assert not same_weights(other, same)
+
+
+@pytest.mark.parametrize(
+    ("module", "changes"),
+    [
+        (lm_rnn, dict(passes=4, dropout=0.2, cell="lstm", average=0.9)),
+        (lm_ngram, dict(passes=4, batch_size=128, optimizer="adagrad", samples=0)),
+    ],
+)
+def test_a_stopped_run_resumes_to_the_same_model(corpus, monkeypatch, module, changes):
+    whole = train(corpus, module, out="whole", **changes)
+    at_step(monkeypatch, 20, lambda _: os.kill(os.getpid(), signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        train(corpus, module, **changes)
+    [folder] = Path("models").iterdir()
+    assert loop.runs.read_checkpoint(folder)[0].step == 21
+
+    at_step(monkeypatch, record(whole)["passes"][1]["step"] + 5, crash)
+    with pytest.raises(SystemExit):
+        train(corpus, module, resume=True, **changes)
+    assert train(corpus, module, resume=True, **changes) == folder
+    assert same_weights(folder, whole)
+    assert record(folder)["scores"] == record(whole)["scores"]
+    with pytest.raises(UserError, match="no unfinished run"):
+        train(corpus, module, resume=True, **changes)
+
+
+def test_resuming_needs_the_same_text_and_settings(corpus, trained):
+    Path("other.txt").write_text(farm(3000, seed=1))
+    for text, changes in [(corpus, dict(seed=5)), ("other.txt", {})]:
+        with pytest.raises(UserError, match="other text or other settings"):
+            train(text, out=trained("gru"), resume=True, **changes)
+
+
+def test_a_full_disk_loses_nothing(corpus, trained, monkeypatch):
+    def full(file, **_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    end_of_first = record(trained("gru"))["passes"][0]["step"]
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        at_step(patch, end_of_first, lambda _: patch.setattr(np, "savez", full))
+        train(corpus, out="run")
+    assert [path.name for path in Path("run").glob("*pass*")] == ["pass-001"]
+    assert next_words("run", "the cat never at") == ["night"]
+    assert same_weights(train(corpus, out="run", resume=True), trained("gru"))
+
+
+def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_pass(corpus, trained, monkeypatch):
+    later = record(trained("gru"))["passes"][0]["step"] + 3
+    at_step(monkeypatch, later, lambda result: result._replace(loss=float("nan")))
+    with pytest.raises(UserError, match=r"diverged.*pass-001 is kept.*--learning-rate"):
+        train(corpus, out="run")
+    assert find_model(Path("run")).name == "pass-001"
+
+
+def test_a_wild_rate_is_caught(corpus):
+    with pytest.raises(UserError, match="diverged"):
+        train(corpus, table_rate=1e30)
+
+
+def test_a_target_cost_stops_early_or_fails_clearly(corpus):
+    folder = train(corpus, target_cost=2.0, check_every=5, passes=20)
+    [saved] = record(folder)["passes"]
+    assert saved["step"] % 5 == 0 and np.log(saved["perplexity"]) < 2.0
+    with pytest.raises(UserError, match=r"never fell under 0\.1"):
+        train(corpus, target_cost=0.1)
+
+
+def test_a_second_run_cannot_damage_the_first(corpus, trained):
+    shutil.copytree(trained("gru"), "run")
+    Path("run/notes.txt").write_text("mine")
+    with pytest.raises(UserError, match="--overwrite"):
+        train(corpus, out="run")
+    with filelock.FileLock("run/.lock"), pytest.raises(UserError, match="another run"):
+        train(corpus, out="run", overwrite=True)
+    with pytest.raises(UserError, match="no such file"):
+        train("missing.txt", out="run", overwrite=True)
+    with pytest.raises(UserError, match="something other than a run"):
+        train(corpus, out=".", overwrite=True)
+    assert same_weights(Path("run"), trained("gru"))
+
+    train(corpus, out="run", overwrite=True, passes=1)
+    assert not Path("run/pass-002").exists() and Path("run/notes.txt").exists()
+
+
+@pytest.mark.parametrize("module", [lm_rnn, lm_ngram])
+def test_four_short_lines_train_with_no_other_setting(module):
+    Path("text.txt").write_text(
+        "rain falls softly\nwind blows hard\nsnow lies deep\nfog rolls in\n"
+    )
+    folder = module.train(module.Settings(train="text.txt"))
+    assert next_words(folder, "rain", "wind blows", "fog") == ["falls", "hard", "rolls"]
+
+
+def test_unk_gets_about_the_rate_of_new_words_when_every_word_fits():
+    lines = farm(1500).splitlines()
+    Path("text.txt").write_text("".join(f"{s} near place{n}\n" for n, s in enumerate(lines)))
+    model = open_model(train("text.txt"))
+    assert model.vocab.counts[model.vocab.unk] == 0
+    states = model.advance(
+        [model.start()], [model.vocab.encode(["the", "cat", "often", "purrs", "near"])]
+    )
+    assert 0.25 < np.exp(model.next_logprobs(states)[0, model.vocab.unk]) < 0.9
+
+
+def test_a_model_adapts_to_new_text_and_keeps_its_words(trained):
+    Path("new.txt").write_text("the hen often clucks\nthe hen never clucks\n" * 20)
+    old = open_model(trained("gru"))
+    folder = lm_rnn.train(lm_rnn.Settings(train="new.txt", init_from=trained("gru"), passes=3))
+    assert open_model(folder).vocab.words == [*old.vocab.words, "clucks", "hen"]
+    assert next_words(folder, "the hen often", "the dog often barks at") == ["clucks", "night"]
+    with pytest.raises(UserError, match="cannot change"):
+        train("new.txt", init_from=trained("gru"), hidden=64)
+    with pytest.raises(UserError, match=r"not an lm_ngram\.py model"):
+        train("new.txt", lm_ngram, init_from=trained("gru"))
+
+
+def test_minutes_become_a_saved_number_of_steps_that_repeats_the_model(corpus):
+    timed = train(corpus, minutes=0.05, passes=None, dropout=0.1)
+    settings = record(timed)["settings"]
+    assert settings["steps"] == record(timed)["step"]
+    assert same_weights(timed, lm_rnn.train(lm_rnn.Settings(train=corpus, **settings)))
+
+
+@pytest.mark.parametrize("module", [lm_rnn, lm_ngram])
+def test_every_preset_runs(corpus, module):
+    for preset in module.PRESETS.values():
+        settings = module.Settings(train=corpus, **preset | dict(steps=12))
+        assert record(module.train(settings))["finished"]
+
+
+def test_the_word2vec_preset_has_the_tutorials_feeds(corpus):
+    folder = lm_ngram.train(lm_ngram.Settings(train=corpus, **lm_ngram.PRESETS["word2vec"]))
+    step = open_model(folder).programs.step
+    assert [feed.name for feed in step.feeds] == ["firstw", "secondw", "thirdw", "fourthw"]
+
+
+def test_a_missing_gpu_and_paddle_2_are_explained(corpus, monkeypatch):
+    monkeypatch.setattr(paddle.device, "is_compiled_with_cuda", lambda: False)
+    with pytest.raises(UserError, match=r"CPU build.*requirements-gpu"):
+        train(corpus, device="gpu")
+    monkeypatch.setattr(paddle, "__version__", "2.6.2")
+    with pytest.raises(UserError, match="needs Paddle 3"):
+        train(corpus)
+    assert not Path("models").exists()
