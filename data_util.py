@@ -83,7 +83,7 @@ def load_corpus(
     s = settings if settings.train else _penn_treebank(settings)
     others = [list(read_text([name], s.encoding)) if name else None for name in (s.valid, s.test)]
     asked = Tokenizer(s.tokenizer, s.lowercase, s.split_sentences, s.drop, s.mask)
-    rules = base[1] if base else asked
+    rules = _same_tokenizer(asked, base[1]) if base else asked
     ids, types, tokenizer, text, reason = encode_corpus(s.train, s.encoding, rules)
     notes = [f"Tokeniser: {tokenizer.kind}" + (reason and f", since {reason}")]
 
@@ -136,6 +136,16 @@ def _penn_treebank(settings: DataSettings) -> DataSettings:
     )
 
 
+def _same_tokenizer(asked: Tokenizer, kept: Tokenizer) -> Tokenizer:
+    for name, value in vars(asked).items():
+        if value and value not in ("auto", getattr(kept, name)):
+            raise UserError(
+                f"the model to adapt has the tokeniser `{kept}`, which cannot change; "
+                "leave out the tokeniser flags, or train afresh"
+            )
+    return kept
+
+
 def _kept(ids: np.ndarray, keep: np.ndarray) -> Iterator[np.ndarray]:
     return (ids[at : at + CHUNK][keep[at : at + CHUNK]] for at in range(0, len(ids), CHUNK))
 
@@ -181,7 +191,7 @@ def _choose_vocab(
     base: Vocab | None,
 ) -> Vocab:
     if s.vocab_file and Path(s.vocab_file).exists():
-        vocab, its_origin = read_vocab(Path(s.vocab_file))
+        vocab, its_origin = read_vocab(Path(s.vocab_file), s.encoding)
         if its_origin != origin:
             log.warning(f"{s.vocab_file} is from other text or other settings; using it as it is")
     else:
@@ -258,7 +268,7 @@ def train_data(
                 at = slice(window * steps, (window + 1) * steps)
                 yield Batch(inputs[:, at], targets[at], mask[at], np.full(rows, window == 0))
 
-    return Batches(read, readings * groups * windows, counts)
+    return Batches(read, readings * groups * windows, counts, layout == "stream")
 
 
 def test_data(corpus: Corpus, split: Literal["valid", "test"] = "test") -> Sequences:

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from nextword.console import Parser, command, log, typed
+from nextword.console import Parser, command, log, progress, typed
 from nextword.errors import UserError
 from nextword.models.base import CELLS, Model
 from nextword.models.saved import newest_model, open_model
@@ -40,8 +40,13 @@ def infer(model: Model, prefixes: Iterable[str], settings: Settings) -> Iterator
         found = beam_search(model, states, settings.beam_size, rules)
         for (index, prefix), beams in zip(batch, found, strict=True):
             yield f"{index}\t{' '.join(prefix.split())}"
+            # Text that came tokenised goes back tokenised, so that it scores as it is printed.
+            tokenised = model.tokenizer.kind in ("space", "kenlm")
+            join = " ".join if tokenised else model.tokenizer.join
+            texts: dict[str, float] = {}
             for beam in beams:
-                yield f"{beam.logprob:.4f}\t{model.tokenizer.join(model.vocab.decode(beam.ids))}"
+                texts.setdefault(join(model.vocab.decode(beam.ids)), beam.logprob)
+            yield from (f"{logprob:.4f}\t{text}" for text, logprob in texts.items())
             yield ""
 
 
@@ -56,7 +61,7 @@ def main() -> None:
     if settings.input:
         if flags.words:
             raise UserError("there are both words and --input; give one or the other")
-        prefixes = read_lines(settings.input, settings.encoding)
+        prefixes = progress(read_lines(settings.input, settings.encoding), "lines")
 
     path = settings.model or newest_model()
     model = open_model(path)

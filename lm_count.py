@@ -8,6 +8,7 @@ import data_util
 from nextword.console import command, log, parse_settings
 from nextword.counts.build import estimate
 from nextword.counts.trie import MAX_ORDER, Trie
+from nextword.errors import UserError
 from nextword.files import drafting, refuse_existing
 from nextword.models.saved import (
     MANIFEST,
@@ -38,6 +39,9 @@ def train(settings: Settings = Settings()) -> Path:
     """Count, estimate and save. Returns the folder that `nextword.load` opens."""
     if settings.out:
         refuse_folder(Path(settings.out), settings.overwrite)
+        for file in filter(None, (settings.vocab_file, settings.arpa)):
+            if Path(file).resolve().is_relative_to(Path(settings.out).resolve()):
+                raise UserError(f"{file} lies in --out, which holds only the model; move it")
     if settings.arpa:
         refuse_existing(Path(settings.arpa), settings.overwrite)
     corpus = data_util.load_corpus(settings, neural=False)

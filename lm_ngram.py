@@ -56,12 +56,13 @@ def lm(settings: Settings, graph: Graph) -> Network:
 def defaults(settings: Settings, corpus: Corpus, passes: float | None) -> dict[str, Any]:
     """The fastest good recipe for this much text. docs/models.md gives the reasons."""
     tokens = len(corpus.train)
+    width = 256 if passes and tokens * passes > 3e7 else 128 if tokens > 5e4 else 64
     passes = passes or min(3, max(1, round((3e6 / tokens) ** 0.5)))
     rate = min(1, (2e6 / (tokens * passes)) ** 0.15)  # a long run does better with smaller steps
     return dict(
         passes=math.ceil(passes),
-        embedding=128,
-        hidden=384,
+        embedding=width,
+        hidden=3 * width,
         dropout=dropout_for(corpus, passes),
         batch_size=1024 if tokens > 5e5 else 512,
         learning_rate=round(0.005 * rate, 5),

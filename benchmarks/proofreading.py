@@ -91,9 +91,10 @@ def english(lines: list[str]) -> None:
         )
         for name, speller in (("its own dictionary", stock), ("the novels' words", own))
     )
-    checker = nextword.load("novels-count").checker
-    left = judge("Kneser-Ney", lambda: [fix(*result) for result in checker.check(written)])
-    report("  errors left, against the better symspellpy", f"{left / peer:.2f}")
+    for name in ("novels-count", "novels-mix"):
+        checker = nextword.load(name).checker
+        left = judge(name, lambda c=checker: [fix(*result) for result in c.check(written)])
+        report("    errors left, against the better symspellpy", f"{left / peer:.2f}")
 
 
 def chinese_model(learners: list[tuple[str, str]], tuning: list[tuple[str, str]]) -> None:

@@ -89,7 +89,7 @@ class LanguageModel:
         return self.vectors.similar(word, top)
 
     def info(self) -> dict[str, Any]:
-        return info.info(self.path)
+        return info.info(self.path, self.core)
 
     @functools.cached_property
     def checker(self) -> "Checker":

@@ -8,12 +8,13 @@ import logging
 import math
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn, TypeVar
 
 from nextword.errors import UserError
 from nextword.options import Options, add_flags, from_flags
 
+T = TypeVar("T")
 S = TypeVar("S", bound=Options)
 
 log = logging.getLogger("nextword")
@@ -72,6 +73,15 @@ def command(main: Callable[[], None]) -> Callable[[], None]:
 def _fail(message: str) -> NoReturn:
     log.error("error: %s", " ".join(message.splitlines()))
     sys.exit(2)
+
+
+def progress(items: Iterable[T], unit: str, total: int | None = None) -> Iterable[T]:
+    """A count on the terminal, once a job has taken a second."""
+    if not sys.stderr.isatty():
+        return items
+    from tqdm import tqdm
+
+    return tqdm(items, unit=f" {unit}", total=total, delay=1, leave=False)
 
 
 def plain(value: Any) -> Any:

@@ -6,10 +6,12 @@ decoder = BeamSearchDecoderCTC(Alphabet.build_alphabet(labels), CtcModel("models
 from pathlib import Path
 from typing import Any
 
-from pyctcdecode.language_model import AbstractLanguageModel
-
 from nextword import kenlm
+from nextword.errors import needs_extra
 from nextword.tasks.predict import words_beginning
+
+with needs_extra("ctc"):
+    from pyctcdecode.language_model import AbstractLanguageModel
 
 USUAL_WORD = 6  # characters; pyctcdecode's own model charges a longer unknown start by its length
 

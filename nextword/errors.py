@@ -16,5 +16,5 @@ def needs_extra(extra: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         raise UserError(
             f'this needs {error.name}, from the {extra} extra; run pip install ".[{extra}]" '
-            "in nextword's source folder"
+            "in nextword's source folder, or add that extra to the wheel or URL you installed"
         ) from None

@@ -21,13 +21,14 @@ def refuse_existing(path: Path, overwrite: bool) -> None:
 
 
 @contextlib.contextmanager
-def drafting(path: Path) -> Iterator[Path]:
+def drafting(path: Path, replace_folder: bool = True) -> Iterator[Path]:
     """Yield a temporary name for a file or folder; it becomes `path` if all goes well."""
+    path = path.resolve()  # write through a link, not over it
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.draft-{os.urandom(4).hex()}")
     try:
         yield draft
-        if draft.is_dir() and path.is_dir():
+        if replace_folder and draft.is_dir() and path.is_dir():
             remove(path)
         os.replace(draft, path)
     finally:
@@ -53,7 +54,7 @@ def remove(path: Path) -> None:
 
 
 def _delete(path: Path) -> None:
-    if path.is_dir():
+    if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)

@@ -1,6 +1,5 @@
 """KenLM's Python calls over any of our models: `from nextword import kenlm`. Scores are log10."""
 
-import math
 import os
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -8,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nextword.counts import queries
+from nextword.counts.scanning import LN10
 from nextword.errors import UserError
 from nextword.models.base import Sequences
 from nextword.models.counts import CountModel
 from nextword.models.saved import open_model
 from nextword.tasks.score import line_logprobs
 
-LN10 = math.log(10)
 UNBOUNDED = 64  # the `order` of a model that has none, since callers size histories by it
 
 

@@ -10,8 +10,10 @@ import numpy as np
 from nextword.console import shell_line
 from nextword.models.base import Model
 from nextword.models.saved import RUN, find_model, open_model, read_record
+from nextword.tasks.beam import beam_search
 from nextword.tasks.predict import top_words
 from nextword.tasks.prompts import read_prompt
+from nextword.tasks.rules import Rules
 
 
 def print_summary(path: Path, prompts: Sequence[str] = ()) -> None:
@@ -45,6 +47,8 @@ def print_samples(model: Model, path: Path, prompts: Sequence[str]) -> None:
         prompts, top_words(model, model.next_logprobs(states), 4), strict=True
     ):
         print(f"  {prompt} → " + "  ".join(f"{w} {np.exp(logprob):.0%}" for w, logprob in words))
+    for beam in beam_search(model, states[:1], 5, Rules(model, max_length=20))[0][:1]:
+        print(f"  {prompts[0]} … {model.tokenizer.join(model.vocab.decode(beam.ids))}")
     print_try_next(path, prompts[0])
 
 

@@ -7,10 +7,10 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from nextword.api import load
-from nextword.console import log, to_json
+from nextword.console import log, progress, to_json
 from nextword.errors import UserError, needs_extra
 from nextword.files import open_output, refuse_existing, write_json
 from nextword.models.saved import open_model
@@ -22,20 +22,9 @@ from nextword.tasks.prompts import name_unknown
 from nextword.tasks.vectors import open_vectors
 from nextword.text.reading import read_exact_lines, read_lines
 
-T = TypeVar("T")
-
-
-def _progress(items: Iterable[T], unit: str, total: int | None = None) -> Iterable[T]:
-    """A count on the terminal, once a job has taken a second."""
-    if not sys.stderr.isatty():
-        return items
-    from tqdm import tqdm
-
-    return tqdm(items, unit=f" {unit}", total=total, delay=1, leave=False)
-
 
 def _lines(flags: Namespace) -> Iterable[str]:
-    return _progress(read_lines(flags.file, flags.encoding), "lines")
+    return progress(read_lines(flags.file, flags.encoding), "lines")
 
 
 def _listed(name: str | None, flags: Namespace) -> list[str]:
@@ -69,8 +58,8 @@ def score(flags: Namespace) -> None:
         marked = [f"[{token}]?" if token in line.oov else token for token in line.tokens]
         text = model.core.tokenizer.join(marked[:-1]) if line.oov else line.text
         print(f"{line.logprob:.4f}\t{line.perplexity:.2f}\t{' '.join(text.split())}")
-        for token, logprob in zip(marked, line.token_logprobs, strict=True) if flags.tokens else ():
-            print(f"  {logprob:.4f}\t\t{token}")
+        if flags.tokens:
+            print(*map("  {:.4f}\t\t{}".format, line.token_logprobs, marked), sep="\n")
 
 
 def eval(flags: Namespace) -> None:
@@ -131,7 +120,7 @@ def rescore(flags: Namespace) -> None:
         development = task.read_nbest(flags.tune[0], flags.encoding)
         truth = task.read_references(flags.tune[1], development, flags.encoding)
         model = open_model(flags.model)
-        weights = task.tune(model, development, truth, lambda lists: _progress(lists, "lists"))
+        weights = task.tune(model, development, truth, lambda lists: progress(lists, "lists"))
         log.info("Weights: model %.4g, length %.4g, unknown %.4g", *weights)
     else:
         weights, model = task.read_weights(flags.weights), open_model(flags.model)
@@ -139,7 +128,7 @@ def rescore(flags: Namespace) -> None:
         write_json(Path(flags.save_weights), weights._asdict())
 
     best = {}
-    for id, text in _progress(task.rescore(model, nbest, weights), "lists", len(nbest)):
+    for id, text in progress(task.rescore(model, nbest, weights), "lists", len(nbest)):
         best[id] = text
         print(to_json({"id": id, "text": text}) if flags.json else f"{id} {text}")
     if references:
@@ -159,7 +148,7 @@ def check(flags: Namespace) -> None:
         threshold = checker.tune(pairs, allow)
         log.info("Tuned; next time give --threshold %g", threshold)
     if flags.fix and not flags.json:  # in the file's own encoding, with its own line ends
-        lines = _progress(read_exact_lines(flags.file, flags.encoding), "lines")
+        lines = progress(read_exact_lines(flags.file, flags.encoding), "lines")
         fixed = itertools.starmap(fix, checker.check(lines, threshold, allow))
         sys.stdout.buffer.writelines(codecs.iterencode(fixed, flags.encoding, "replace"))
         return
@@ -168,7 +157,8 @@ def check(flags: Namespace) -> None:
             print(
                 to_json({"line": number, "text": line, "errors": found, "fixed": fix(line, found)})
             )
-        for start, _, word, corrections in () if flags.json else found:
+            continue
+        for start, _, word, corrections in found:
             print(f"{number}:{start + 1}\t{word}\t{', '.join(c.word for c in corrections)}")
 
 

@@ -60,8 +60,22 @@ def trained(corpus, tmp_path_factory):
     root = tmp_path_factory.mktemp("模型")
     recipes = {
         "gru": (lm_rnn, {}),
-        "lstm": (lm_rnn, dict(cell="lstm", layers=2, embedding=16, passes=5)),
-        "untied": (lm_rnn, dict(layers=2, embedding=16, tied=False, samples=0, passes=4)),
+        "lstm": (
+            lm_rnn,
+            dict(
+                cell="lstm",
+                layers=2,
+                embedding=16,
+                passes=3,
+                learning_rate=0.01,
+                table_rate=0.3,
+                dropout=0.0,
+            ),
+        ),
+        "untied": (
+            lm_rnn,
+            dict(layers=2, embedding=16, tied=False, samples=0, passes=3, dropout=0.0),
+        ),
         "ngram": (lm_ngram, dict(batch_size=64, learning_rate=0.005)),
         "bigram": (lm_ngram, dict(order=2, layers=2, activation="sigmoid", batch_size=64)),
     }

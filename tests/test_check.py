@@ -92,3 +92,8 @@ def test_findings_never_overlap_and_name_their_own_text(english, chinese, text):
 def test_neural_models_and_mixtures_proofread_too(models):
     for name in ("gru", "ngram", "mixture"):
         assert nextword.load(models(name)).fix("the owl oftn hoots") == "the owl often hoots"
+
+
+def test_a_fix_keeps_punctuation_that_the_tokeniser_drops(tmp_path):
+    model = model_of(tmp_path, ENGLISH, tokenizer="space", drop="punctuation")
+    assert model.fix("The ferry leaves at (sevn), unless") == "The ferry leaves at (seven), unless"

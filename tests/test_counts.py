@@ -259,6 +259,18 @@ def test_lmplz_keeps_every_line_and_splits_only_at_ascii_gaps():
     assert {b"<s> </s>", b"said </s>", b"<eos> </s>"} < grams
 
 
+def test_a_form_feed_inside_a_word_survives_arpa():
+    model = open_arpa(lmplz(b"\fChapter one\nChapter a\fb\n", "-o", "2")[0])
+    assert {"\fChapter", "Chapter", "a\fb"} < set(model.core.vocab.words)
+
+
+def test_output_goes_through_a_link():
+    Path("real").mkdir()
+    Path("link").symlink_to("real")
+    train("a b\n", out="link")
+    assert Path("link").is_symlink() and Path("real/model.json").exists()
+
+
 def test_lmplz_prunes_and_limits_the_vocabulary(tmp_path):
     Path("words").write_text("a b\nc")
     flags = ["-o", "3", "--prune", "0", "1", "--limit_vocab_file", str(tmp_path / "words")]

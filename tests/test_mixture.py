@@ -51,3 +51,10 @@ def test_members_with_different_tokenisers_are_refused():
     with pytest.raises(UserError, match="different tokenisers"):
         nextword.mix(members, "a.txt", "mixed")
     assert not Path("mixed").exists()
+
+
+def test_only_a_members_own_files_are_copied():
+    member = unigram("a", "a b\n")
+    (member / "diary.txt").touch()
+    nextword.mix([member], "a.txt", member / "mixed")
+    assert not list(Path("a/mixed").rglob("diary.txt")) and not list(Path("a/mixed").rglob("mixed"))

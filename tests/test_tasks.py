@@ -171,3 +171,19 @@ def test_words_used_alike_are_neighbours(models):
         assert nextword.load(models(name)).similar("Often", 1)[0].word == "never"
     with pytest.raises(UserError, match="no word vectors"):
         nextword.load(models("counts")).similar("often")
+
+
+def test_a_banned_phrase_is_banned_in_any_case_and_across_the_prompt():
+    model = counted("the White House\nthe White House\nthe White cat\n")
+    assert model.generate("the White", temperature=0) == "House"
+    assert model.generate("the White", temperature=0, ban=["white house"]) == "cat"
+
+
+def test_typing_after_a_long_text_rereads_it_at_most_once(monkeypatch):
+    model, read = counted("one two three\n"), []
+    context = model.context("one two " * 500 + "th").extend("ree").extend("x")
+    advance = model.core.advance
+    monkeypatch.setattr(model.core, "advance", lambda s, t: read.extend(t[0]) or advance(s, t))
+    for key in " one tw":
+        context = context.extend(key)
+    assert 0 < len(read) < 8

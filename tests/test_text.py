@@ -122,6 +122,7 @@ def test_the_cache_is_private_and_serves_only_the_same_text_and_tokeniser():
         ("words", "A well-known (old) tune--yes...", "A well-known ( old ) tune -- yes ..."),
         ("char", "春眠不觉晓，ok go", "春 眠 不 觉 晓 ， o k ▁ g o"),
         ("zh-words", "我们在北京学习中文。", "我们 在 北京 学习 中文 。"),
+        ("words", "The boys' toys are 'new'.", "The boys ' toys are ' new ' ."),
         ("space", "mr. smith 's N", "mr. smith 's N"),
     ],
 )
@@ -160,7 +161,15 @@ def test_options(options, text, expected):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
-    "secret", ["zq@example.org", "https://example.org/zq", "4111 1111 1111 1111", "555-010-1111"]
+    "secret",
+    [
+        "zq@example.org",
+        "https://example.org/zq",
+        "4111 1111 1111 1111",
+        "555-010-1111",
+        "zq1985011@example.org",
+        "HTTPS://example.org/123456/zq",
+    ],
 )
 def test_masks_hide_their_text_under_every_tokeniser(kind, secret):
     tokenizer = Tokenizer(kind, mask=("numbers", "emails", "urls"))

@@ -144,7 +144,9 @@ def test_a_second_run_cannot_damage_the_first(corpus, trained):
     with pytest.raises(UserError, match="no such file"):
         train("missing.txt", out="run", overwrite=True)
     with pytest.raises(UserError, match="something other than a run"):
-        train(corpus, out=".", overwrite=True)
+        train(corpus, out="run/pass-001", overwrite=True)
+    with pytest.raises(UserError, match="diverged"):
+        train(corpus, out="run", overwrite=True, table_rate=1e30)
     assert same_weights(Path("run"), trained("gru"))
 
     train(corpus, out="run", overwrite=True, passes=1)
@@ -179,6 +181,8 @@ def test_a_model_adapts_to_new_text_and_keeps_its_words(trained):
     assert next_words(folder, "the hen often", "the dog often barks at") == ["clucks", "night"]
     with pytest.raises(UserError, match="cannot change"):
         train("new.txt", init_from=trained("gru"), hidden=64)
+    with pytest.raises(UserError, match="tokeniser `space`, which cannot change"):
+        train("new.txt", init_from=trained("gru"), mask="emails")
     with pytest.raises(UserError, match=r"not an lm_ngram\.py model"):
         train("new.txt", lm_ngram, init_from=trained("gru"))
 

@@ -16,6 +16,7 @@ from nextword.text.tokenizer import ARPA_NAMES, UNK
 from nextword.text.vocab import Vocab
 
 BOS = "<s>"
+FIELD = re.compile(rb"[^ \t\r\n]+")  # lmplz lets a word hold other white space
 NO_UNK = -100  # KenLM's log10 probability for unknown words, where a file gives none
 
 
@@ -84,7 +85,7 @@ class Reader:
         """The next line that is not blank, split; nothing at the file's end."""
         while self._refill():
             start, self.at = self.at, self.data.index(b"\n", self.at) + 1
-            if fields := self.data[start : self.at].split():
+            if fields := FIELD.findall(self.data, start, self.at):
                 return fields
         return []
 

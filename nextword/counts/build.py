@@ -6,6 +6,7 @@ lmplz (Heafield et al., 2013). docs/count-models.md has the formulas.
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from nextword.errors import UserError
 from nextword.text.vocab import Vocab
 
 FALLBACK = (0.5, 1.0, 1.5)  # lmplz's discounts, for text that cannot give its own
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 CHUNK = 1 << 15  # elements handled at once: few enough to stay in the processor's cache
 
 
@@ -32,6 +34,8 @@ class Level(NamedTuple):
 def check_memory(tokens: int, order: int) -> None:
     """Refuse a text that might not fit, supposing most of its long n-grams to be distinct."""
     needed, free = tokens * (30 + 16 * order), psutil.virtual_memory().available
+    if CONTAINER_LIMIT.exists() and (limit := CONTAINER_LIMIT.read_text().strip()).isdecimal():
+        free = min(free, int(limit))
     if needed > free or tokens * (order - 1) > MAX_NGRAMS:
         raise UserError(
             f"order {order} on {tokens:,} tokens needs about {needed / 1e9:.1f} GB and at most "

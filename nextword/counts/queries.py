@@ -87,7 +87,7 @@ def score(
         count = 0
         for at in range(len(ids)):
             active[u(count)], nodes[u(count)] = at, before[at]
-            count += u(before[at]) < u(len(backoffs))
+            count += int(u(before[at]) < u(len(backoffs)))
         if count == 0:
             continue
         before[:] = -1

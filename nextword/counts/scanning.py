@@ -8,7 +8,8 @@ import numpy as np
 from nextword.counts.queries import Array, compiled, inlined, u
 
 LN10 = math.log(10)
-NEWLINE, TAB, SPACE, BACKSLASH, MINUS, PLUS, POINT, ZERO, LESS = b"\n\t \\-+.0<"
+NEWLINE, TAB, SPACE, RETURN, MINUS, PLUS, POINT, ZERO, LESS = b"\n\t \r-+.0<"
+SEED = np.uint64(0xCBF29CE484222325)
 POWERS = 10.0 ** np.arange(-300, 301)
 
 
@@ -20,13 +21,13 @@ def as_bytes(text: str | bytes) -> Array:
 def word_table(words: Sequence[str], ids: Array) -> Array:
     """A hash table whose rows are (hash, id). As in KenLM, 64 bits of hash stand for a word."""
     table = np.zeros((1 << (2 * len(words)).bit_length(), 2), np.uint64)
-    _fill(table, as_bytes("\n".join(words) + "\n"), ids.astype(np.uint64))
+    _fill(table, as_bytes("\n".join([*words, ""])), ids.astype(np.uint64))
     return table
 
 
 @inlined
 def _is_gap(byte: int) -> bool:
-    return byte == SPACE or 9 <= byte <= 13
+    return byte in (SPACE, NEWLINE, TAB, RETURN)
 
 
 @inlined
@@ -46,7 +47,7 @@ def _slot(table: Array, hash: np.uint64) -> np.uint64:
 @inlined
 def _word(table: Array, data: Array, at: int) -> tuple[int, int]:
     """The id of the word that starts at `at`, or -1; and where it ends. `data` ends in a gap."""
-    hash = u(0xCBF29CE484222325)
+    hash = SEED
     while data[u(at)] > SPACE or not _is_gap(data[u(at)]):
         hash = _mix(hash, data[u(at)])
         at += 1
@@ -56,12 +57,12 @@ def _word(table: Array, data: Array, at: int) -> tuple[int, int]:
 
 @compiled
 def _fill(table: Array, data: Array, ids: Array) -> None:
-    number, hash = 0, u(0xCBF29CE484222325)
+    number, hash = 0, SEED
     for byte in data:
         if byte == NEWLINE:
             slot = _slot(table, hash)
             table[slot, 0], table[slot, 1] = hash, ids[number]
-            number, hash = number + 1, u(0xCBF29CE484222325)
+            number, hash = number + 1, SEED
         else:
             hash = _mix(hash, byte)
 

@@ -80,5 +80,6 @@ class CountModel(Model):
 
     @functools.cached_property
     def _table(self) -> np.ndarray:
-        ids = np.array([id for id, word in enumerate(self.vocab.words) if word != EOS])
+        words = enumerate(self.vocab.words)
+        ids = np.array([id for id, word in words if word.isprintable() and word != EOS], np.int64)
         return word_table(self.vocab.decode(ids), ids)

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import itertools
 import json
+import shutil
 import zlib
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,16 @@ def save_counts(folder: Path, trie: Trie, vocab: Vocab, tokenizer: Tokenizer, **
     folder.mkdir()
     trie.save(folder)
     write_manifest(folder, "counts", vocab, tokenizer, sizes=trie.sizes, **facts)
+
+
+def copy_model(path: Path, to: Path) -> None:
+    """Copy a model's own files, and nothing else that lies in its folder."""
+    folder = find_model(path)
+    to.mkdir()
+    for name in [*read_record(folder / MANIFEST, "files")["files"], MANIFEST]:
+        shutil.copyfile(folder / name, to / Path(name).name)
+    for member in folder.glob("member-*"):
+        copy_model(member, to / member.name)
 
 
 def saved_settings(settings: Options) -> dict[str, Any]:
@@ -132,10 +143,7 @@ def open_folder(path: Path) -> tuple[Path, dict[str, Any], Vocab, Tokenizer]:
                 raise UserError(f"{folder / name} is missing; {RESTORE}")
             if _stamp(folder / name) != stamp:
                 raise UserError(f"{folder / name} is damaged or cut short; {RESTORE}")
-        rules: dict[str, Any] = {
-            k: tuple(v) if isinstance(v, list) else v for k, v in manifest["tokenizer"].items()
-        }
-        tokenizer = Tokenizer(**rules)
+        tokenizer = Tokenizer(**manifest["tokenizer"])
     except (AttributeError, TypeError):
         raise UserError(f"{folder / MANIFEST} is damaged; {RESTORE}") from None
     return folder, manifest, read_vocab(folder / VOCAB)[0], tokenizer

@@ -18,14 +18,16 @@ from nextword.tasks.prompts import read_spans
 from nextword.tasks.score import in_batches
 from nextword.tasks.typos import NONE, Slips, Typos, is_chinese
 from nextword.text.reading import LINE_ENDS, read_lines
-from nextword.text.tokenizer import EOS, Span, pattern
+from nextword.text.tokenizer import EOS, TITLE, Span, pattern
 
-THRESHOLD = 2.0
+THRESHOLD = 1.0
 AHEAD = 4  # following tokens that judge a candidate
 TRIED = 8  # candidates for one token, chosen by the tokens before it
 HOPE = 12.0  # the most that the following tokens are expected to add to a score
 # Web and e-mail addresses, paths, handles, code, and anything with a digit in it.
 NOT_PROSE = r"(?<![!-~])(?=[!-~]*(?:[\d@_\\=#]|://|[a-zA-Z]\.[a-zA-Z]|/[!-~]*/))[!-~]+"
+OPENING = rf"(?r)(?:^|[.!?:](?<!\b(?:{TITLE})))\W*$"  # what comes before a sentence's first word
+CAPITAL = 3.0  # how much likelier an unknown word is to be new, for opening with a capital
 
 
 class Correction(NamedTuple):
@@ -95,7 +97,7 @@ class Checker:
 
     def _find(self, lines: list[str], threshold: float, allowed: set[str]) -> list[list[Finding]]:
         model = self.model
-        spans = [read_spans(model, line) for line in lines]
+        spans = [[_trimmed(line, s) for s in read_spans(model, line)] for line in lines]
         slips = self.typos.slips({span.token for own in spans for span in own})
         places = []
         for number, (line, own) in enumerate(zip(lines, spans, strict=True)):
@@ -112,6 +114,9 @@ class Checker:
         ]
         spelt = self.typos.spelling([places[at].span.token for at in unknown]) if unknown else ()
         as_new = {at: self.new_word + logprob for at, logprob in zip(unknown, spelt, strict=True)}
+        for at in unknown:
+            number, (_, start, end), _ = places[at]
+            as_new[at] += CAPITAL * lines[number][start:end].istitle()
         found: list[list[tuple[int, Finding]]] = [[] for _ in lines]
         for stop in model.walk(sequences):
             for at, scores in self._judge(stop, sequences, places, as_new, threshold):
@@ -159,20 +164,25 @@ class Checker:
                 yield at, [(ids[n], float(scores[n])) for n in largest(scores, TRIED)]
 
 
+def _trimmed(line: str, span: Span) -> Span:
+    """Without any punctuation around it that the tokeniser dropped, and that a fix must keep."""
+    word = pattern(r"\w(?:.*\w)?").search(line, span.start, span.end)
+    return Span(span.token, *word.span()) if word and span.token.isalpha() else span
+
+
 def _guarded(line: str, spans: list[Span], allowed: set[str], by_character: bool) -> Iterator[bool]:
     """For each token, whether it must be left alone: a name, a number, an allowed word."""
-    safe = np.zeros(len(line) + 1, bool)
+    safe, shouting = np.zeros(len(line) + 1, bool), line.isupper()
     for match in pattern(NOT_PROSE).finditer(line):
         safe[match.start() : match.end()] = True
     for word in filter(is_chinese, allowed):
-        for match in pattern(f"(?={word})").finditer(line):
-            safe[match.start() : match.start() + len(word)] = True
+        at = -1
+        while (at := line.find(word, at + 1)) >= 0:
+            safe[at : at + len(word)] = True
     for token, start, end in spans:
         word, name = line[start:end], False
-        if not word.islower() and not line.isupper() and word.lower() != word:
-            opening = pattern(r"(?r)(?:^|(?<!\b(?:Mrs?|Ms|Dr|St))[.!?:])\W*$").search(
-                line, 0, start
-            )
+        if not shouting and word.lower() != word:
+            opening = pattern(OPENING).search(line[max(0, start - 40) : start])
             name = not opening or not word[1:].islower()
         letter = by_character and not is_chinese(token)
         yield name or letter or word.lower() in allowed or bool(safe[start:end].any())

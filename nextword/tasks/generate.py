@@ -34,17 +34,15 @@ class Writing(Options):
         if self.beam_size and self.lines > 1:
             raise UserError("beam search ends one line; leave out --lines or --beam-size")
 
-    def rules(self, model: Model) -> Rules:
-        lengths = dict(min_length=self.min_length, max_length=self.max_length)
-        return Rules(model, **lengths, ban=self.ban, no_repeat=self.no_repeat)
-
 
 def write(context: Context, how: Writing, count: int = 1) -> Iterator[Iterator[str]]:
     """`count` texts to follow `context`, each as pieces that come with their own spaces."""
-    model, rules = context.model, how.rules(context.model)
+    model, names = context.model, ("min_length", "max_length", "ban", "no_repeat")
+    rules = Rules(model, prompt=context.prompt.ids, **{name: getattr(how, name) for name in names})
     if how.beam_size:
         [beams] = beam_search(model, [context.state], how.beam_size, rules)
-        return (_pieces(context, beam.ids) for beam in beams[:count])
+        texts = {"".join(_pieces(context, beam.ids)): beam.ids for beam in beams}  # each once
+        return (_pieces(context, ids) for ids in list(texts.values())[:count])
     rngs = (
         np.random.default_rng(None if how.seed is None else (how.seed, n)) for n in range(count)
     )

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from nextword.models.base import Model
 from nextword.models.saved import RUN, open_folder, open_model, read_record
 
 KINDS = {
@@ -15,9 +16,9 @@ KINDS = {
 SHOWN = ("text", "settings", "step", "scores", "sizes", "weights", "cache", "int8")
 
 
-def info(path: Path) -> dict[str, Any]:
+def info(path: Path, opened: Model | None = None) -> dict[str, Any]:
     if path.is_file():
-        model: Any = open_model(path)
+        model: Any = opened or open_model(path)
         return {
             "kind": "ARPA file",
             "tokenizer": str(model.tokenizer),

@@ -1,19 +1,19 @@
 """Fit a mixture's weights to held-out text, and save it as a model."""
 
-import dataclasses
-import shutil
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from nextword.console import log
 from nextword.errors import UserError
 from nextword.files import drafting
 from nextword.models.base import Sequences
 from nextword.models.mixture import Cache, Mixture, recalled
-from nextword.models.saved import find_model, open_model, refuse_folder, save_counts, write_manifest
-from nextword.tasks.score import evaluate
+from nextword.models.saved import copy_model, open_model, refuse_folder, save_counts, write_manifest
+from nextword.tasks.score import Perplexity, perplexity
 from nextword.text.reading import read_text
 from nextword.text.tokenizer import Tokenizer
 from nextword.text.vocab import encode_text
@@ -49,19 +49,22 @@ def mix(
     ids = encode_text(str(tune), read_text([str(tune)], encoding), mixture.tokenizer, mixture.vocab)
     stream = stream or cache
     sequences = Sequences.of([ids]) if stream else Sequences.sentences(ids, mixture.vocab.eos)
+    log.info(f"Scoring {len(ids):,} tokens with each model")
     probs = mixture.member_probs(sequences, None)
     tries = [Cache(0.1, decay) for decay in DECAYS] if cache else [Cache()]
-    _, weights, best = max(_fit(probs, start, sequences) for start in tries)
-    mixture = dataclasses.replace(mixture, weights=weights, cache=best)
-
-    scores = {"validation": evaluate(mixture, ids, stream)._asdict() | {"stream": stream}}
+    logprob, weights, best = max(_fit(probs, start, sequences) for start in tries)
+    total = logprob if probs.any(0).all() else -math.inf
+    result = Perplexity(
+        perplexity(total, len(ids)), len(ids), int((ids == mixture.vocab.unk).sum())
+    )
+    scores = {"validation": result._asdict() | {"stream": stream}}
     facts = {"weights": weights, "cache": best._asdict(), "scores": scores}
     with drafting(Path(out)) as draft:
         draft.mkdir()
         for number, (path, member) in enumerate(zip(paths, members, strict=True), 1):
             folder = draft / f"member-{number}"
             if Path(path).is_dir():
-                shutil.copytree(find_model(Path(path)), folder)
+                copy_model(Path(path), folder)
             else:
                 save_counts(folder, member.trie, member.vocab, member.tokenizer)  # type: ignore[attr-defined]
         write_manifest(draft, "mixture", mixture.vocab, mixture.tokenizer, **facts)

@@ -10,7 +10,7 @@ import numpy as np
 
 from nextword.errors import UserError
 from nextword.models.base import Model, State
-from nextword.tasks.prompts import Prompt, banned_ids, read_prompt
+from nextword.tasks.prompts import Bans, Prompt, read_prompt
 from nextword.text.vocab import Vocab
 
 Mark: TypeAlias = tuple[list[int], State]  # some ids, and the state after them
@@ -44,26 +44,31 @@ class Context(NamedTuple):
     text: str
     prompt: Prompt
     state: State
-    before: Mark  # more typing may change the last token, so an earlier state is kept too
+    # More typing may change the last tokens. So these are kept too: how much of the text it
+    # cannot change, with that part's tokens; and an earlier state.
+    settled: tuple[int, Prompt]
+    before: Mark
 
     @classmethod
     def empty(cls, model: Model) -> "Context":
-        return cls(model, "", Prompt([], []), model.start(), ([], model.start()))
+        nothing = Prompt([], [])
+        return cls(model, "", nothing, model.start(), (0, nothing), ([], model.start()))
 
-    def extend(self, text: str) -> "Context":
+    def extend(self, more: str) -> "Context":
         """This context with more characters typed. The model reads only what is new."""
-        model, (old, unknown) = self.model, self.prompt
-        if model.tokenizer.splits_between(self.text[-1:], text[:1]):
-            more = read_prompt(model, text)
-            prompt = Prompt(old + more.ids, unknown + more.unknown)
-        else:
-            prompt = read_prompt(model, self.text + text)
-        if prompt.ids == old:
-            return self._replace(text=self.text + text, prompt=prompt)
-        marks: list[Mark] = [(old, self.state), self.before, ([], model.start())]
-        read, state = next(mark for mark in marks if prompt.ids[: len(mark[0])] == mark[0])
-        [after] = model.advance([state], [prompt.ids[len(read) :]])
-        return Context(model, self.text + text, prompt, after, (read, state))
+        model, text, (at, known) = self.model, self.text + more, self.settled
+        cut = at + model.tokenizer.last_break(text[at:])
+        known = known.then(read_prompt(model, text[at:cut]))
+        prompt = known.then(read_prompt(model, text[cut:]))
+        ids, state, before = prompt.ids, self.state, self.before
+        if ids != self.prompt.ids:
+            marks: list[Mark] = [(self.prompt.ids, state), before, ([], model.start())]
+            read, state = before = next(mark for mark in marks if ids[: len(mark[0])] == mark[0])
+            if self.text and len(read) < len(known.ids):
+                [state] = model.advance([state], [known.ids[len(read) :]])
+                read, state = before = known.ids, state
+            [state] = model.advance([state], [ids[len(read) :]])
+        return Context(model, text, prompt, state, (cut, known), before)
 
 
 def predict(
@@ -79,11 +84,7 @@ def predict(
         logprobs[:] = -np.inf
         if (total := np.logaddexp.reduce(own, initial=-np.inf)) > -np.inf:
             logprobs[0, fitting] = own - total
-    if ban:
-        single, phrases = banned_ids(model, ban)
-        said = context.prompt.ids
-        single += [last for *lead, last in phrases if said[-len(lead) :] == lead]
-        logprobs[0, single] = -np.inf
+    logprobs[0, Bans(model, ban).after(context.prompt.ids)] = -np.inf
     return [
         Candidate(word, math.exp(logprob)) for word, logprob in top_words(model, logprobs, top)[0]
     ]

@@ -1,7 +1,8 @@
 """Typed text, read leniently: a model should not be stumped by a capital or a comma."""
 
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from operator import contains
 from typing import NamedTuple
 
 from nextword.console import log
@@ -15,6 +16,9 @@ LONGEST_WORD = 8  # characters, in a script without spaces
 class Prompt(NamedTuple):
     ids: list[int]
     unknown: list[str]
+
+    def then(self, more: "Prompt") -> "Prompt":
+        return Prompt(self.ids + more.ids, self.unknown + more.unknown)
 
 
 def read_prompt(model: Model, text: str) -> Prompt:
@@ -75,15 +79,28 @@ def by_lower_case(vocab: Vocab) -> dict[str, list[int]]:
     return ids
 
 
-def banned_ids(model: Model, words: Iterable[str]) -> tuple[list[int], list[list[int]]]:
-    """Banned words, in every case: those of one token, and those of several."""
-    single: list[int] = []
-    phrases: list[list[int]] = []
-    for word in [words] if isinstance(words, str) else words:
-        for form in {word, word.lower(), word.capitalize(), word.upper()}:
-            prompt = read_prompt(model, form)
-            if len(prompt.ids) > 1:
-                phrases.append(prompt.ids)
-            elif prompt.ids and not prompt.unknown:
-                single += by_lower_case(model.vocab)[model.vocab.words[prompt.ids[0]].lower()]
-    return single, phrases
+class Bans:
+    """Words and phrases never to offer, in any case."""
+
+    def __init__(self, model: Model, texts: Iterable[str]) -> None:
+        self.words: list[int] = []
+        self.phrases: list[list[list[int]]] = []  # for each of its tokens, the ids that spell it
+        for text in [texts] if isinstance(texts, str) else texts:
+            ids = by_lower_case(model.vocab)
+            tokens = [token.lower() for token in model.tokenizer.tokens(text)]
+            if not all(token in ids for token in tokens):
+                prompt = read_prompt(model, text)
+                tokens = [] if prompt.unknown else model.vocab.decode(prompt.ids)
+            phrase = [ids[token.lower()] for token in tokens]
+            if len(phrase) == 1:
+                self.words += phrase[0]
+            elif phrase:
+                self.phrases.append(phrase)
+
+    def after(self, said: Sequence[int]) -> list[int]:
+        """The ids that may not come next."""
+        banned = list(self.words)
+        for *lead, last in self.phrases:
+            if len(said) >= len(lead) and all(map(contains, lead, said[-len(lead) :])):
+                banned += last
+        return banned

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from nextword.models.base import Model
-from nextword.tasks.prompts import banned_ids
+from nextword.tasks.prompts import Bans
 from nextword.text.tokenizer import SPACE
+
+RECALL = 1000  # tokens, within which nothing may repeat
 
 
 class Rules:
@@ -20,10 +22,10 @@ class Rules:
         max_length: int = 100,
         ban: Iterable[str] = (),
         no_repeat: int | None = None,
+        prompt: Sequence[int] = (),
     ) -> None:
         self.eos, self.min_length, self.max_length = model.vocab.eos, min_length, max_length
-        self.never, self.phrases = banned_ids(model, ban)
-        self.never.append(model.vocab.unk)
+        self.unk, self.bans, self.prompt = model.vocab.unk, Bans(model, ban), prompt[-RECALL:]
         spelling = SPACE in model.vocab.ids  # letter by letter, short repeats are only words
         self.no_repeat = (20 if spelling else 4) if no_repeat is None else no_repeat
 
@@ -32,10 +34,8 @@ class Rules:
         ending = scores[self.eos]
         if length >= self.max_length:
             scores[:] = -np.inf
-        scores[self.never] = -np.inf
-        for *lead, last in self.phrases:
-            if list(written[-len(lead) :]) == lead:
-                scores[last] = -np.inf
+        written = written[-RECALL:]
+        scores[[self.unk, *self.bans.after([*self.prompt, *written])]] = -np.inf
         if 0 < self.no_repeat <= len(written):  # no run of this many tokens comes twice
             runs = np.lib.stride_tricks.sliding_window_view(np.array(written), self.no_repeat)
             scores[runs[(runs[:, :-1] == runs[-1, 1:]).all(1), -1]] = -np.inf

@@ -66,15 +66,15 @@ def evaluate(model: Model, ids: np.ndarray, stream: bool = False) -> Perplexity:
     return Perplexity(perplexity(total, len(ids)), len(ids), int((ids == model.vocab.unk).sum()))
 
 
-def ranks(model: Model, sequences: Sequences, states: list[State] | None = None) -> np.ndarray:
-    """Each token's place among the model's guesses, from 1. Ties count against it."""
-    result = np.empty(len(sequences.ids), np.int64)
+def ranked(
+    model: Model, sequences: Sequences, states: list[State] | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each token's log-probability, and its place among the model's guesses. Ties count against."""
+    logprobs, places = np.empty(len(sequences.ids)), np.empty(len(sequences.ids), np.int64)
     for at, _, rows in model.walk(sequences, states):
-        own = rows[np.arange(len(at)), sequences.ids[at]]
-        result[at] = [
-            np.count_nonzero(row >= logprob) for row, logprob in zip(rows, own, strict=True)
-        ]
-    return result
+        logprobs[at] = own = rows[np.arange(len(at)), sequences.ids[at]]
+        places[at] = [np.count_nonzero(row >= bar) for row, bar in zip(rows, own, strict=True)]
+    return logprobs, places
 
 
 def line_logprobs(model: Model, lines: Iterable[str]) -> np.ndarray:
@@ -170,7 +170,7 @@ def evaluate_lines(model: Model, lines: Iterable[str], stream: bool = False) -> 
                 spelling += SPELLING * (len(word.encode(errors="replace")) + 1) * (word != UNK)
         if states:
             sequences = Sequences.of([sequences.ids])
-        logprobs, places = model.logprobs(sequences, states), ranks(model, sequences, states)
+        logprobs, places = ranked(model, sequences, states)
         if states:
             states = model.advance(states, [sequences.ids])
         tokens, oov = tokens + len(unknown), oov + int(unknown.sum())

@@ -3,7 +3,7 @@
 import functools
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 from rapidfuzz import process
@@ -19,7 +19,7 @@ from nextword.text.vocab import Vocab
 MISTYPED = -math.log(0.03)  # that a word is mistyped at all
 LONGEST = 40  # characters in a word worth checking
 # That a character is written for one with the same syllable and tone, syllable, or nearly so.
-SOUND_COSTS = (5.5, 6.5, 9.0)
+SOUND_COSTS = (4.5, 5.5, 8.0)
 NEAR_SOUNDS = re.compile(r"(?<=^[zcs])h|(?<=n)g$")
 
 Slips = tuple[np.ndarray, np.ndarray]  # ids, costs
@@ -57,7 +57,7 @@ class Typos:
 
     def _like_spelt(self, tokens: list[str], length: int, real: bool) -> list[Slips]:
         """One edit away, or two if the token is no word or only its vowels differ."""
-        edits = 1 if real or length < 5 else 2
+        edits = 1 if real or length < 3 else 2
         choices = [w for n in range(length - edits, length + edits + 1) for w in self._lengths[n]]
         typed, ids = [token.lower() for token in tokens], by_lower_case(self.vocab)
         distances = process.cdist(
@@ -69,7 +69,7 @@ class Typos:
             costs = {meant: _slip_cost(meant, word, n) for meant, n in near.items() if n}
             for meant in self._skeletons.get(_skeleton(word), ()) if length > 3 else ():
                 if meant != word and OSA.distance(meant, word) <= 2:
-                    costs[meant] = min(costs.get(meant, math.inf), _slip_cost(meant, word, 1) + 1)
+                    costs[meant] = min(costs.get(meant, math.inf), _slip_cost(meant, meant, 1) + 3)
             pairs = [(id, cost) for meant, cost in costs.items() for id in ids[meant]]
             slips.append(_as_arrays(dict(pairs)))
         return slips
@@ -130,11 +130,12 @@ def _skeleton(word: str) -> str:
 
 
 def _slip_cost(meant: str, typed: str, edits: int) -> float:
-    """A slip is one of four kinds, at one of the word's places. A wrong or extra letter must
-    also be that very letter; leaving one out, swapping two or doubling one need not."""
-    place = math.log(4 * len(meant))
-    plain = len(typed) < len(meant) or set(typed) == set(meant)
-    return MISTYPED + place + (0 if plain else math.log(15)) + (edits - 1) * (place + 4)
+    """An edit is one of four kinds, at one of the word's places. A wrong or extra letter must
+    also be that very letter, which is half as hard if the word already has it."""
+    letters: float = (Counter(typed) - Counter(meant)).total()
+    if edits == 1 and set(typed) == set(meant):
+        letters /= 2
+    return MISTYPED + edits * math.log(4 * len(meant)) + letters * math.log(20) + (edits - 1)
 
 
 def _sounds(word: str) -> set[tuple[int, str]]:

@@ -48,3 +48,4 @@ class Batches(NamedTuple):
     read: Callable[[int, int], Iterator[Batch]]  # pass number, batches to skip → the rest
     per_pass: int
     counts: np.ndarray  # how often each word is a target in one reading of the text
+    carries_state: bool  # from one sentence to the next

@@ -5,6 +5,7 @@ import dataclasses
 import hashlib
 import os
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +14,7 @@ import numpy as np
 import platformdirs
 
 from nextword.errors import UserError
-from nextword.files import drafting, remove
+from nextword.files import DRAFTS, drafting, remove
 from nextword.text.reading import BLOCK, decode, find_files, read_bytes, whole_words
 from nextword.text.tokenizer import EOS, UNK, Tokenizer, guess_kind
 from nextword.text.vocab import Encoder
@@ -56,21 +57,32 @@ def encode_corpus(names: Sequence[str], encoding: str, tokenizer: Tokenizer) -> 
         fingerprint = hashlib.sha256(key.encode()).hexdigest()[:24]
         entry = cache_folder() / fingerprint
         if not _whole(entry):
-            _write(entry, blocks(files), tokenizer, ", ".join(names))
-    entry.touch()
-    entries = sorted(entry.parent.glob("*"), key=lambda path: path.stat().st_mtime)
-    for old in entries[:-KEPT]:
-        with contextlib.suppress(OSError):  # another run may be using it
-            remove(old)
+            remove(entry)
+            try:
+                _write(entry, blocks(files), tokenizer, ", ".join(names))
+            except OSError:
+                if not _whole(entry):  # else another run has just written the same
+                    raise
+    os.utime(entry)
     types = (entry / "types.txt").read_bytes().decode().split("\n")
     ids = np.memmap(entry / "ids.int32", np.int32, "r")
+    with contextlib.suppress(OSError):  # other runs may be using or removing these
+        _evict(entry.parent)
     return Encoded(np.asarray(ids), types, tokenizer, fingerprint, reason)
+
+
+def _evict(folder: Path) -> None:
+    """Remove all but the latest entries, and drafts that a killed run left a day ago."""
+    entries = sorted(folder.glob("[!.]*"), key=lambda path: path.stat().st_mtime)
+    drafts = [path for path in folder.glob(DRAFTS) if path.stat().st_mtime < time.time() - 86400]
+    for old in entries[:-KEPT] + drafts:
+        remove(old)
 
 
 def _write(entry: Path, blocks: Iterator[str], tokenizer: Tokenizer, name: str) -> None:
     types = {EOS: 0, UNK: 1}
     encoder = Encoder(tokenizer, lambda token: types.setdefault(token, len(types)))
-    with drafting(entry) as draft:
+    with drafting(entry, replace_folder=False) as draft:
         draft.mkdir()
         with open(draft / "ids.int32", "wb") as file:
             file.writelines(ids.data for ids in encoder.sentences(blocks))
@@ -88,7 +100,7 @@ def _whole(entry: Path) -> bool:
     """A finished entry holds an empty file named for the sizes of the other two."""
     try:
         return (entry / _sizes(entry)).exists()
-    except FileNotFoundError:
+    except OSError:
         return False
 
 

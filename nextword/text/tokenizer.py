@@ -33,15 +33,15 @@ WORD = rf"{LETTER}+(?:(?:['’\-]|(?<=\d)[.,:](?=\d)){LETTER}+)*"
 TITLE = r"(?:Mrs?|Ms|Dr|St|Prof|Jr|Sr|vs|etc)\.|(?:\p{L}\p{M}*\.){2,}"
 SYMBOL = rf"(?![{GAP}])\X"
 EDGE = rf"[{GAP}{UNSPACED}]|</?s>|<eos>"  # a gap beside one of these is not between two words
-MASKS = {
-    "urls": ("<url>", r"(?:https?://|www\.)[!#-;=?-~]*[a-zA-Z0-9/=_]"),
+MASKS = {  # always applied in this order, since an address may hold a number
+    "urls": ("<url>", r"(?i:https?://|www\.)[!#-;=?-~]*[a-zA-Z0-9/=_]"),
     "emails": ("<email>", rf"(?:{LETTER}|[.+\-]){{1,64}}@(?:[a-zA-Z0-9\-]+\.)+[a-zA-Z]{{2,}}"),
     "numbers": ("<number>", r"\+?\d(?:[ \-]?\d){4,}"),
 }
 DROPS = {"digits": r"\d", "punctuation": r"\p{P}", "control": r"[\p{Cc}\p{Cf}]"}
 SENTENCE_END = (
-    rf"(?<=[.!?]['\"’”)]*)(?<!\b(?:{TITLE}|\p{{Lu}}\p{{M}}*\.))[^\S\n]+(?=['\"‘“(]*\p{{Lu}})"
-    r"|(?<=[。！？][”’」』）]*)(?=[^。！？”’」』）\n])"
+    rf"(?<=[.!?]['\"’”)]{{0,4}})(?<!\b(?:{TITLE}|\p{{Lu}}\p{{M}}*\.))[^\S\n]+(?=['\"‘“(]*\p{{Lu}})"
+    r"|(?<=[。！？][”’」』）]{0,4})(?=[^。！？”’」』）\n])"
 )
 PIECES = {
     "words": rf"\b(?:{TITLE})|{WORD}|\.{{2,}}|-{{2,}}|{SYMBOL}",
@@ -73,6 +73,10 @@ class Tokenizer:
     split_sentences: bool = False
     drop: tuple[str, ...] = ()
     mask: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "mask", tuple(name for name in MASKS if name in self.mask))
+        object.__setattr__(self, "drop", tuple(name for name in DROPS if name in self.drop))
 
     def __str__(self) -> str:
         options = [name for name in ("lowercase", "split_sentences") if getattr(self, name)]
@@ -120,10 +124,14 @@ class Tokenizer:
         spans = (Span(self.normalise(p), start, end) for p, start, end in self._piece_spans(text))
         return [span for span in spans if span.token]
 
-    def splits_between(self, left: str, right: str) -> bool:
-        """Whether text on either side of these two characters can be tokenised separately."""
-        plain = not (self.kind == "char" or self.split_sentences or self.mask)
-        return plain and " " in (left, right)
+    def last_break(self, text: str) -> int:
+        """A late place in `text` such that nothing typed after it changes the tokens before it."""
+        if self.split_sentences or self.mask:
+            return text.rfind("\n") + 1
+        if self.kind == "char":
+            chinese = pattern(r"(?r)\p{Han}").search(text)
+            return max(text.rfind("\n") + 1, chinese.start() if chinese else 0)
+        return max(map(text.rfind, " \n")) + 1
 
     def join(self, tokens: Iterable[str]) -> str:
         """Tokens as natural text."""
@@ -135,20 +143,23 @@ class Tokenizer:
             yield from ({SPACE: " ", EOS: "\n"}.get(token, token) for token in tokens)
             return
         quotes: set[str] = set()
-        glued, as_given = True, self.kind in ("space", "kenlm")
+        glued, previous, plain = True, "", self.kind in ("space", "kenlm")
         for token in tokens:
-            unspaced = not token.isascii() and bool(pattern(f"[{UNSPACED}]").search(token))
-            left, right = (unspaced, unspaced)
+            left = right = not token.isascii() and bool(pattern(f"[{UNSPACED}]").search(token))
             if token == EOS:
                 token, left, right, quotes = "\n", True, True, set()
-            elif not as_given and token in ("'", '"'):
+            elif plain or left:  # what other marks mean in text tokenised elsewhere is not known
+                left = left or token in (",", ".", ";", ":", "!", "?")
+            elif token == "'" and token not in quotes and previous.endswith("s"):
+                left = True  # the boys' toys
+            elif token in ("'", '"'):
                 left, right = token in quotes, token not in quotes
                 quotes ^= {token}
-            elif not as_given and not unspaced:
+            else:
                 left = bool(pattern(r"[,.;:!?%…\p{Pe}\p{Pf}]+|--+|[—/]").fullmatch(token))
                 right = bool(pattern(r"[$£€¿¡\p{Ps}\p{Pi}]|--+|[—/]").fullmatch(token))
             yield token if glued or left else " " + token
-            glued = right
+            glued, previous = right, token
 
     def rules(self) -> dict[str, object]:
         """All that a caller in another language needs. docs/onnx.md explains each entry."""
@@ -174,7 +185,8 @@ class Tokenizer:
             return pattern(r"\n|[^ \t-\r]+")
         if self.kind == "space":  # a piece still runs to the next gap
             return pattern(rf"\n|(?:{'|'.join([*whole, f'[^{GAP}]'])})+")
-        return pattern("|".join([r"\n", *MARKERS, *whole, PIECES[self.kind]]))
+        labels = [MASKS[name][0] for name in self.mask]
+        return pattern("|".join([r"\n", *MARKERS, *labels, *whole, PIECES[self.kind]]))
 
     def _plain(self, piece: str) -> str:
         token = unicodedata.normalize("NFC", piece.translate(INVISIBLE))

@@ -10,7 +10,7 @@ import numpy as np
 
 from nextword.errors import UserError
 from nextword.files import drafting
-from nextword.text.reading import read_text
+from nextword.text.reading import read_bytes, read_text
 from nextword.text.tokenizer import EOS, UNK, Tokenizer
 
 HEADER = "# nextword vocabulary "
@@ -52,9 +52,10 @@ class Vocab:
             )
 
 
-def read_vocab(path: Path) -> tuple[Vocab, str]:
-    """Read what `Vocab.save` wrote, or a plain list of words. Also returns the origin."""
-    text = "".join(read_text([str(path)])).strip("\n")
+def read_vocab(path: Path, encoding: str = "utf-8") -> tuple[Vocab, str]:
+    """Read what `Vocab.save` wrote, or a list of words in `encoding`. Also returns the origin."""
+    ours = next(read_bytes(str(path)), b"").startswith(HEADER.encode())
+    text = "".join(read_text([str(path)], "utf-8" if ours else encoding)).strip("\n")
     header: dict[str, Any] = {"words": 1, "origin": ""}
     first, _, rest = text.partition("\n")
     if first.split()[:3] == HEADER.split():

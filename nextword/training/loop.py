@@ -21,7 +21,7 @@ from nextword.models.base import Sequences
 from nextword.models.neural import NeuralModel, Programs
 from nextword.models.programs import save_programs
 from nextword.models.saved import RUN, WEIGHTS, open_model, saved_settings, write_manifest
-from nextword.tasks.score import Perplexity, evaluate, ranks
+from nextword.tasks.score import Perplexity, evaluate, ranked
 from nextword.text.corpus import Corpus
 from nextword.training import runs
 from nextword.training.graph import inference_programs
@@ -85,7 +85,7 @@ class Run:
     ) -> None:
         self.kind, self.settings, self.corpus = family.kind, settings, corpus
         self.folder, self.record = folder, record
-        self.steps = settings.steps
+        self.steps, self.replacing = settings.steps, settings.overwrite
         self.batches = family.batches(settings, corpus)
         self.trainer = Trainer(family.lm, settings, self.batches.counts)
         self.workspace = Workspace(settings.device)
@@ -100,8 +100,14 @@ class Run:
         if base:
             with np.load(base.folder / WEIGHTS) as weights:
                 self.trainer.adopt(dict(weights))
-        self.record.save(self.folder)
-        runs.clear_run(self.folder)
+        if not (self.folder / RUN).exists():
+            self.record.save(self.folder)
+
+    def _before_saving(self) -> None:
+        """A run that is to be overwritten stays until there is something to put in its place."""
+        if self.replacing:
+            runs.take_over(self.folder, self.record)
+            self.replacing = False
 
     def train(self) -> None:
         s, record, per_pass = self.settings, self.record, self.batches.per_pass
@@ -127,6 +133,7 @@ class Run:
                     if ended or (s.check_every and record.step % s.check_every == 0):
                         ended = self._validate(number + 1, ended, progress)
                     if ended or interrupted or time.monotonic() - saved > CHECKPOINT_EVERY:
+                        self._before_saving()
                         runs.save_checkpoint(self.folder, record, self.trainer.snapshot())
                         saved = time.monotonic()
                     if interrupted:
@@ -170,8 +177,9 @@ class Run:
         line = f"Pass {number}: {self.valid_name} perplexity {score.perplexity:.1f}"
         if self.settings.error_rate:
             sentences = Sequences.sentences(self.valid, model.vocab.eos)
-            scores["error_rate"] = float((ranks(model, sentences) > 1).mean())
+            scores["error_rate"] = float((ranked(model, sentences)[1] > 1).mean())
             line += f", error rate {scores['error_rate']:.1%}"
+        self._before_saving()
         with drafting(self.folder / name) as draft:
             draft.mkdir()
             save_programs(self.programs, draft)
@@ -200,7 +208,7 @@ class Run:
         scores = {self.valid_name: {key: best[key] for key in Perplexity._fields}}
         texts: dict[str, Any] = {self.valid_name: self.valid, "test": self.corpus.test}
         jobs = [("test", False)]
-        if getattr(self.settings, "layout", "") == "stream":
+        if self.batches.carries_state:
             jobs += [(name, True) for name in texts]
         jobs = [(name, stream) for name, stream in jobs if texts[name] is not None]
         models = [open_model(self.folder / best["name"], self.settings.device) for _ in jobs]

@@ -21,6 +21,7 @@ S = TypeVar("S", bound=TrainSettings)
 
 SHAPE = ("embedding", "hidden", "layers", "tied", "cell", "order", "activation")
 MOST_PASSES = 30  # more only learns the text by heart
+USUAL_SAMPLE = 800  # words
 GENTLY = 0.25  # the share of the usual rates at which a trained model adapts
 
 
@@ -84,18 +85,14 @@ def settle(family: Family, asked: S, corpus: Corpus, base: Base | None, began: f
     steps = asked.steps or settings.passes * batches.per_pass
     if asked.minutes:
         # The time suggests a number of passes, which suggests a size, which changes the speed.
-        for last in (False, False, True):
+        timed: dict[int, float] = {}  # for each width tried, the passes that fit
+        while settings.hidden not in timed:
             step, scoring = _time_a_step(family, settings, batches, corpus)
             left = 0.95 * (asked.minutes * 60 - (time.monotonic() - began)) - 2 - 2 * scoring
             passes = max(left, 0) / (step * batches.per_pass + scoring + 0.2)
-            passes = min(passes, asked.passes or MOST_PASSES)
-            resized = suit(passes)
-            if last or resized[0].hidden == settings.hidden:
-                break
-            settings, batches = resized
-        if resized[0].hidden == settings.hidden:
-            settings, batches = resized
-        steps = max(10, round(passes * batches.per_pass))
+            timed[settings.hidden] = min(passes, asked.passes or MOST_PASSES)
+            settings, batches = suit(timed[settings.hidden])
+        steps = max(10, round(timed[settings.hidden] * batches.per_pass))
     elif asked.steps:
         settings, batches = suit(asked.steps / batches.per_pass)
     passes = math.ceil(steps / batches.per_pass)
@@ -114,9 +111,10 @@ def _time_a_step(
         tokens = len(trainer.step(batch, step, 1000).targets)
         marks.append(time.monotonic())
     seconds = (marks[-1] - marks[3]) / (len(marks) - 4)
-    # Scoring is a forward pass, but over the whole vocabulary. The rates are per multiplication.
+    # Scoring multiplies by every weight, once. Training does so three times and then updates, but
+    # with a sampled softmax it uses only some rows of the table.
     weights = sum(array.size for array in trainer.weights().values())
-    tables = len(corpus.vocab) * settings.embedding
-    trained = weights - tables * (1 - 800 / len(corpus.vocab) if settings.samples else 0)
+    unused = max(0, len(corpus.vocab) - USUAL_SAMPLE) if settings.samples else 0
+    trained = weights - unused * settings.embedding
     held_out = sum(len(ids) for ids in (corpus.valid, corpus.test) if ids is not None)
     return seconds, seconds / tokens * held_out * weights / (4 * trained)

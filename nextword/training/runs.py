@@ -14,7 +14,7 @@ import numpy as np
 
 from nextword.errors import UserError
 from nextword.files import DRAFTS, drafting, remove, write_json
-from nextword.models.saved import FORMAT, MODELS, RUN, new_folder, read_record, runs
+from nextword.models.saved import FORMAT, MANIFEST, MODELS, RUN, new_folder, read_record, runs
 from nextword.training.settings import TrainSettings
 
 CHECKPOINT, CURVE, LOCK = "checkpoint.npz", "curve.png", ".lock"
@@ -42,8 +42,8 @@ class Record:
 def claim_folder(settings: TrainSettings, kind: str, identity: str) -> Iterator[Path]:
     """Choose the run's folder, and keep other runs out of it."""
     folder = Path(settings.out) if settings.out else _default_folder(settings, kind, identity)
-    strangers = set(folder.glob("*")) - {folder / LOCK, *folder.glob(DRAFTS)}
-    if folder.is_file() or (strangers and not (folder / RUN).exists()):
+    taken = any((folder / name).exists() for name in (MANIFEST, CHECKPOINT, CURVE, "pass-001"))
+    if folder.is_file() or (taken and not (folder / RUN).exists()):
         raise UserError(f"{folder} holds something other than a run; choose another --out")
     folder.mkdir(parents=True, exist_ok=True)
     try:
@@ -81,9 +81,11 @@ def read_run(folder: Path, identity: str) -> Record:
     return Record(**{name: record[name] for name in names})
 
 
-def clear_run(folder: Path) -> None:
-    """Remove what an earlier run saved, and nothing else."""
-    for path in [folder / CHECKPOINT, folder / CURVE, *folder.glob("pass-[0-9][0-9][0-9]")]:
+def take_over(folder: Path, record: Record) -> None:
+    """Remove what an earlier run saved, and nothing else. Its checkpoint must go first."""
+    remove(folder / CHECKPOINT)
+    record.save(folder)
+    for path in [folder / CURVE, *folder.glob("pass-[0-9][0-9][0-9]")]:
         remove(path)
 
 

@@ -52,6 +52,7 @@ class Generate(Request):
     lines: int | None = Field(None, ge=1, le=20)
     min_length: int | None = Field(None, ge=0, le=500)
     max_length: int | None = Field(None, ge=1, le=500)
+    no_repeat: int | None = Field(None, ge=0, le=100)
     ban: Words = []
 
 
