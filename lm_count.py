@@ -9,9 +9,10 @@ from nextword.console import command, log, parse_settings
 from nextword.counts.build import estimate
 from nextword.counts.trie import MAX_ORDER, Trie
 from nextword.errors import UserError
-from nextword.files import drafting, refuse_existing
+from nextword.files import drafting, refuse_existing, refuse_input
 from nextword.models.saved import (
     MANIFEST,
+    VOCAB,
     new_folder,
     read_record,
     refuse_folder,
@@ -22,6 +23,7 @@ from nextword.options import option
 from nextword.summary import print_scores, print_try_next
 from nextword.tasks.score import evaluate
 from nextword.text.corpus import Corpus
+from nextword.text.reading import find_files
 from nextword.text.vocab import Vocab
 
 
@@ -43,6 +45,8 @@ def train(settings: Settings = Settings()) -> Path:
             if Path(file).resolve().is_relative_to(Path(settings.out).resolve()):
                 raise UserError(f"{file} lies in --out, which holds only the model; move it")
     if settings.arpa:
+        texts = find_files(settings.train) if settings.train else []
+        refuse_input(settings.arpa, [*texts, settings.valid, settings.test, settings.vocab_file])
         refuse_existing(Path(settings.arpa), settings.overwrite)
     corpus = data_util.load_corpus(settings, neural=False)
     log.info("%s", corpus.describe())
@@ -83,7 +87,9 @@ def main() -> None:
     folder = train(settings)
     print(f"Model: {folder}")
     print_scores(read_record(folder / MANIFEST)["scores"])
-    print_try_next(folder, "" if settings.train else data_util.PTB_PROMPTS[0])
+    words = data_util.load_vocab(folder / VOCAB).words
+    commonest = next((word for word in words if word.isalpha()), words[0])
+    print_try_next(folder, commonest if settings.train else data_util.PTB_PROMPTS[0])
 
 
 if __name__ == "__main__":

@@ -93,7 +93,9 @@ def main() -> None:
     # argparse loses words that follow a flag, as in `predict MODEL --top 3 some words`.
     words = getattr(flags, "text", getattr(flags, "prompt", None))
     if extra and (words is None or any(word.startswith("--") and word != "--" for word in extra)):
-        parser.error(f"unrecognized arguments: {' '.join(extra)}")
+        hint = " (text comes from a file, or from - for standard input)" * hasattr(flags, "file")
+        parser.prog += f" {flags.run.__name__}"
+        parser.error(f"unrecognized arguments: {' '.join(extra)}{hint}")
     if words is not None:
         words += [typed(word) for word in extra if word != "--"]
     flags.run(flags)

@@ -79,11 +79,22 @@ class Workspace:
         self.place = choose_place(device)
         self.executor = paddle.static.Executor(self.place)
         self.scope = paddle.static.Scope()
+        self._prepared: dict[Any, Any] = {}
         self._lock = threading.Lock()  # a run keeps its tensors in the scope
 
     def run(self, program: Any, feed: dict, fetch: Sequence[Value]) -> list[np.ndarray]:
+        """What `executor.run` does, less the hashing of the whole program on every call, which
+        is a quarter of a small step's time. So each program has one set of feeds and fetches."""
         with self._lock:
-            return self.executor.run(program, feed, list(fetch), scope=self.scope)
+            if program not in self._prepared:
+                self._prepared[program] = self.executor._executor_cache.get_pir_program_and_executor(
+                    program, feed, list(fetch), "feed", "fetch", self.place, self.scope, None
+                )
+            for name, array in feed.items():
+                tensor = paddle.base.core.DenseTensor()
+                tensor.set(array, self.place)
+                paddle.base.core.set_feed_variable(self.scope, tensor, name, 0)
+            return self._prepared[program][1].run(list(feed))
 
     def read(self, names: Sequence[str]) -> dict[str, np.ndarray]:
         return {name: np.array(self.scope.find_var(name).get_tensor()) for name in names}

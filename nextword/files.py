@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,6 +18,12 @@ DRAFTS = ".*.draft-*"
 def refuse_existing(path: Path, overwrite: bool) -> None:
     if path.exists() and not overwrite:
         raise UserError(f"{path} already exists; choose another name or add --overwrite")
+
+
+def refuse_input(output: str | None, inputs: Iterable[str | None]) -> None:
+    """No flag lets a command write over what it reads."""
+    if output and Path(output).resolve() in [Path(name).resolve() for name in inputs if name]:
+        raise UserError(f"{output} is both an input and the output; choose another output")
 
 
 @contextlib.contextmanager

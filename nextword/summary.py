@@ -54,5 +54,5 @@ def print_samples(model: Model, path: Path, prompts: Sequence[str]) -> None:
 
 def print_try_next(path: Path, prompt: str) -> None:
     script = ["python", "infer.py"] if sys.argv[0].endswith(".py") else ["nextword-infer"]
-    words = ["--"] * prompt.startswith("-") + (prompt.split() or [""])
+    words = ["--"] * prompt.startswith("-") + prompt.split()
     print("Try next:", shell_line([*script, "--model", str(path), "--beam-size", "5", *words]))

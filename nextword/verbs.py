@@ -12,7 +12,7 @@ from typing import Any
 from nextword.api import load
 from nextword.console import log, progress, to_json
 from nextword.errors import UserError, needs_extra
-from nextword.files import open_output, refuse_existing, write_json
+from nextword.files import open_output, refuse_existing, refuse_input, write_json
 from nextword.models.saved import open_model
 from nextword.options import from_flags
 from nextword.tasks.generate import Writing, write
@@ -27,6 +27,10 @@ def _lines(flags: Namespace) -> Iterable[str]:
     return progress(read_lines(flags.file, flags.encoding), "lines")
 
 
+def _typed(words: list[str], flags: Namespace) -> str:
+    return "\n".join(read_lines("-", flags.encoding)) if words == ["-"] else " ".join(words)
+
+
 def _listed(name: str | None, flags: Namespace) -> list[str]:
     lines = read_lines(name, flags.encoding) if name else ()
     return [line.strip() for line in lines if line.strip()]
@@ -35,9 +39,11 @@ def _listed(name: str | None, flags: Namespace) -> list[str]:
 def predict(flags: Namespace) -> None:
     """The likeliest next words, with their probabilities."""
     model, ban = load(flags.model), flags.ban + _listed(flags.ban_file, flags)
-    context = model.context(" ".join(flags.text))
+    context = model.context(_typed(flags.text, flags))
     name_unknown([context.prompt])
     candidates = model.predict(context, flags.top, flags.prefix, ban)
+    if flags.prefix and not candidates:
+        log.warning("No word that the model may offer begins with %s", flags.prefix)
     if flags.json:
         print(to_json({"context": context.text, "candidates": candidates}))
     else:
@@ -82,7 +88,7 @@ def generate(flags: Namespace) -> None:
     how = dataclasses.replace(how, ban=(*how.ban, *_listed(flags.ban_file, flags)))
     if not 1 <= flags.count <= (how.beam_size or flags.count):
         raise UserError("--count must be 1 or more, and no more than --beam-size")
-    context = load(flags.model).context(" ".join(flags.prompt))
+    context = load(flags.model).context(_typed(flags.prompt, flags))
     name_unknown([context.prompt])
     for pieces in write(context, how, flags.count):
         if flags.json:
@@ -113,6 +119,7 @@ def rescore(flags: Namespace) -> None:
     from nextword.tasks import rescore as task
 
     if flags.save_weights:
+        refuse_input(flags.save_weights, [flags.nbest, flags.ref, *(flags.tune or ())])
         refuse_existing(Path(flags.save_weights), flags.overwrite)
     nbest = task.read_nbest(flags.nbest, flags.encoding)
     references = flags.ref and task.read_references(flags.ref, nbest, flags.encoding)
@@ -171,6 +178,7 @@ def similar(flags: Namespace) -> None:
 def export(flags: Namespace) -> None:
     """Write a model as ARPA, ONNX or word2vec's text format."""
     path, out = Path(flags.model), Path(flags.out)
+    refuse_input(flags.out, [flags.model])
     if flags.int8 and flags.format != "onnx":
         raise UserError("--int8 is for --format onnx; leave it out")
     if flags.format == "onnx":

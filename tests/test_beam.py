@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from nextword.models.base import Model
 from nextword.tasks.beam import beam_search
-from nextword.tasks.predict import top_words
+from nextword.tasks.predict import largest, top_words
 from nextword.tasks.rules import Rules
 from nextword.text.tokenizer import Tokenizer
 from nextword.text.vocab import Vocab
@@ -78,3 +78,11 @@ def test_a_beam_of_one_is_greedy(seed):
 def test_special_tokens_are_never_offered_as_words():
     [words] = top_words(Dice(0), Dice(0).next_logprobs([()]), 10)
     assert sorted(word for word, _ in words) == ["a", "b", "c"]
+
+
+@given(st.integers(0, 99), st.integers(1, 3000), st.integers(1, 700))
+def test_largest_agrees_with_a_full_sort(seed, size, count):
+    values = np.random.default_rng(seed).integers(0, 200, size) + np.arange(size) // 10.0
+    values[: size // 3 * (seed % 2)] = -np.inf
+    expected = [at for at in np.argsort(-values, kind="stable")[:count] if values[at] > -np.inf]
+    assert largest(values, count).tolist() == expected

@@ -264,6 +264,13 @@ def test_a_form_feed_inside_a_word_survives_arpa():
     assert {"\fChapter", "Chapter", "a\fb"} < set(model.core.vocab.words)
 
 
+def test_the_text_is_never_written_over():
+    with pytest.raises(UserError, match="both an input"):
+        train("a b\n", arpa="./text.txt", overwrite=True)
+    assert script("nextword.lmplz", "-o", 2, "--text", "text.txt", "--arpa", "text.txt").returncode
+    assert Path("text.txt").read_text() == "a b\n"
+
+
 def test_output_goes_through_a_link():
     Path("real").mkdir()
     Path("link").symlink_to("real")

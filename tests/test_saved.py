@@ -4,9 +4,13 @@ from pathlib import Path
 
 import pytest
 
+import data_util
+import nextword
 from nextword import UserError
 from nextword.models.saved import find_model, open_model
 
+SAVED = Path(__file__).parent / "saved"
+RELEASED = json.loads((SAVED / "scores.json").read_text())
 FILES = ["model.json", "vocab.txt", "step.json", "sequence.json", "step.pdiparams", "weights.npz"]
 
 
@@ -38,3 +42,14 @@ def test_a_newer_format_is_refused(copy):
     (copy / "model.json").write_text(json.dumps(manifest | {"format": 99}))
     with pytest.raises(UserError, match=r"model\.json was saved by a newer"):
         open_model(copy)
+
+
+@pytest.mark.parametrize("name", sorted(RELEASED))
+def test_models_saved_by_every_release_score_as_they_did(name):
+    score = nextword.load(SAVED / name).score("The keeper lights the 灯")
+    assert score.token_logprobs == pytest.approx(RELEASED[name], abs=1e-4)
+
+
+def test_a_vocabulary_saved_in_format_1_opens():
+    vocab = data_util.load_vocab(SAVED / "format-1/vocab.txt")
+    assert (vocab.words[:3], vocab.counts[:3].tolist()) == (["the", "<eos>", "."], [26, 20, 19])

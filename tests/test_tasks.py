@@ -80,7 +80,7 @@ def test_mostly_unknown_text_is_explained(model, caplog):
 
 def test_eval_on_a_worked_example():
     model = counted("a a a a b <unk> <unk>\n", order=1, smoothing="mle")  # 1/2, 1/8, 1/4, 1/8
-    result = model.eval(["a  b", "", "é a"])
+    result = model.eval(["a  b", "", "e\u0301 a"])
     assert result[:3] == (pytest.approx(2 ** (13 / 6)), 6, 1)
     assert result.perplexity_without_oov == pytest.approx(2 ** (11 / 5))
     assert (result.top1, result.top5) == (2 / 6, 5 / 6)

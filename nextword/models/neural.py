@@ -1,6 +1,7 @@
 """A neural model, recurrent or feed-forward, run from its three inference programs."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -29,7 +30,7 @@ class Programs(NamedTuple):
 
 
 class NeuralState(NamedTuple):
-    words: np.ndarray  # the last `context` tokens
+    words: list[int]  # the last `context` tokens
     memory: np.ndarray
     logprobs: np.ndarray
 
@@ -46,14 +47,15 @@ def contexts(words: np.ndarray, size: int, eos: int) -> np.ndarray:
     Words before a sentence's start read as `<eos>`.
     """
     steps = len(words) - size + 1
-    windows = np.stack([words[at : at + steps] for at in range(size)]).astype(np.int64)
+    windows = np.array([words[at : at + steps] for at in range(size)], np.int64)
     for at in reversed(range(size - 1)):
         windows[at][windows[at + 1] == eos] = eos
     return windows
 
 
 def log_softmax(logits: np.ndarray) -> np.ndarray:
-    logits = logits - logits.max(-1, keepdims=True)
+    """In place."""
+    logits -= logits.max(-1, keepdims=True)
     logits -= np.log(np.exp(logits).sum(-1, keepdims=True))
     return logits
 
@@ -75,11 +77,13 @@ class NeuralModel(Model):
         return self._step(words, np.zeros((1, self.memory), np.float32))[0]
 
     def advance(self, states: Sequence[State], tokens: Sequence[Ids]) -> list[State]:
-        result = list(states)
-        for length in {len(run) for run in tokens} - {0}:
-            rows = [row for row, run in enumerate(tokens) if len(run) == length]
-            words = np.array([np.append(states[row].words, tokens[row]) for row in rows]).T
-            memory = np.stack([states[row].memory for row in rows])
+        result, by_length = list(states), defaultdict(list)
+        for row, run in enumerate(tokens):
+            by_length[len(run)].append(row)
+        by_length.pop(0, None)
+        for rows in by_length.values():
+            words = np.array([(*states[row].words, *tokens[row]) for row in rows]).T
+            memory = np.array([states[row].memory for row in rows])
             unread, steps = words[1:-1] if self.memory else words[:0], 1 + TOKENS // len(rows)
             for at in range(0, len(unread), steps):
                 _, memory = self._run(self.programs.sequence, unread[at : at + steps], memory)
@@ -107,7 +111,11 @@ class NeuralModel(Model):
         result = np.empty(len(ids), np.float32)
         at, ends = sequences.starts[lengths > 0], sequences.ends[lengths > 0]
         result[at] = start.logprobs[ids[at]]
-        node, words, memory = np.zeros(len(at), np.int64), start.words[:, None], start.memory[None]
+        node, words, memory = (
+            np.zeros(len(at), np.int64),
+            np.array([start.words]).T,
+            start.memory[None],
+        )
         while (more := at + 1 < ends).any():
             at, ends = at[more], ends[more]
             edges, node = np.unique(node[more] * len(self.vocab) + ids[at], return_inverse=True)
@@ -142,7 +150,7 @@ class NeuralModel(Model):
 
         `lengths` falls, so the rows still running are always the first ones.
         """
-        before = np.stack([state.words for state in states], 1)
+        before = np.array([state.words for state in states]).T
         memory = np.stack([state.memory for state in states])
         done = 0
         while rows := np.count_nonzero(lengths > done + 1):
@@ -155,8 +163,8 @@ class NeuralModel(Model):
 
     def _step(self, words: np.ndarray, memory: np.ndarray) -> list[NeuralState]:
         logits, _, memory = self._run(self.programs.step, words, memory)
-        parts = zip(words.T.copy(), memory, log_softmax(logits), strict=True)
-        return [NeuralState(*part) for part in parts]
+        logprobs = log_softmax(logits)
+        return [NeuralState(own, memory[n], logprobs[n]) for n, own in enumerate(words.T.tolist())]
 
     def _run(self, program: Callable, words: np.ndarray, memory: np.ndarray) -> list[np.ndarray]:
         feeds = contexts(words, self.context, self.vocab.eos)

@@ -22,8 +22,11 @@ class Inference:
     feeds: list[Value]
     fetches: list[Value]
 
+    def __post_init__(self) -> None:
+        self.names = [feed.name for feed in self.feeds]
+
     def __call__(self, *arrays: np.ndarray) -> list[np.ndarray]:
-        feed = {v.name: np.ascontiguousarray(a) for v, a in zip(self.feeds, arrays, strict=True)}
+        feed = dict(zip(self.names, map(np.ascontiguousarray, arrays), strict=True))
         return self.workspace.run(self.program, feed, self.fetches)
 
 

@@ -150,9 +150,8 @@ class Network:
         zero = self.const(np.array(64, np.uint8))
         small = self.op("QuantizeLinear", self.op("Div", hidden, scale), self.const(1.0), zero)
         sums = self.op("Cast", self.op("MatMulInteger", small, self.const(whole.T), zero), to=FLOAT)
-        return self.op(
-            "Add", self.op("Mul", self.op("Mul", sums, scale), self.const(scales.T)), bias
-        )
+        sums = self.op("Mul", self.op("Mul", sums, scale), self.const(scales[:, 0]))
+        return self.op("Add", sums, bias)
 
     def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
         name = f"{kind}{len(self.nodes)}"

@@ -15,8 +15,10 @@ def load_programs(folder: Path) -> Programs:
 
 def _session(path: Path) -> Callable[..., list[np.ndarray]]:
     options = onnxruntime.SessionOptions()
-    # Each program has its own threads, which must not spin while another program works.
-    options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Each program has its own threads. Only those of `step`, which is called again and again,
+    # may spin while they wait for more.
+    if path.stem != "step":
+        options.add_session_config_entry("session.force_spinning_stop", "1")
     session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     names = [feed.name for feed in session.get_inputs()]
     return lambda *arrays: session.run(None, dict(zip(names, arrays, strict=True)))

@@ -20,15 +20,21 @@ def largest(values: np.ndarray, count: int) -> np.ndarray:
     """The places of the `count` largest finite values, best first; ties go to the earlier place."""
     if count < 1:
         raise UserError(f"--top cannot be {count}; it must be 1 or more")
-    floor = np.partition(values, -count)[-count] if count < len(values) else -np.inf
-    places = np.flatnonzero(values >= floor if floor > -np.inf else values > floor)
-    return places[np.argsort(-values[places], kind="stable")[:count]]
+    # The best of any part set a floor for the best of all; and words are ranked by frequency,
+    # so the first part's floor is a high one.
+    part = values[: max(256, 8 * count, len(values) // 32)].copy()
+    part.sort()
+    floor = part[-count] if count <= len(part) else -np.inf
+    places = (values >= floor if floor > -np.inf else values > floor).nonzero()[0]
+    if len(places) > 500 + count:
+        places = places[values[places] >= np.partition(values[places], -count)[-count]]
+    return places[(-values[places]).argsort(kind="stable")[:count]]
 
 
 def top_words(model: Model, logprobs: np.ndarray, count: int) -> list[list[tuple[str, float]]]:
     """For each row of `logprobs`, which this overwrites: words, never `<unk>` or `<eos>`."""
     vocab = model.vocab
-    logprobs[:, [vocab.unk, vocab.eos]] = -np.inf
+    logprobs[:, vocab.unk] = logprobs[:, vocab.eos] = -np.inf
     return [[(vocab.words[id], float(row[id])) for id in largest(row, count)] for row in logprobs]
 
 
@@ -58,7 +64,10 @@ class Context(NamedTuple):
         """This context with more characters typed. The model reads only what is new."""
         model, text, (at, known) = self.model, self.text + more, self.settled
         cut = at + model.tokenizer.last_break(text[at:])
-        known = known.then(read_prompt(model, text[at:cut]))
+        if text[at:cut].rstrip(" ") == self.text[at:]:  # the last word typed has just been ended
+            known = self.prompt
+        else:
+            known = known.then(read_prompt(model, text[at:cut]))
         prompt = known.then(read_prompt(model, text[cut:]))
         ids, state, before = prompt.ids, self.state, self.before
         if ids != self.prompt.ids:
@@ -78,13 +87,14 @@ def predict(
     probability is given that the word begins so."""
     model = context.model
     logprobs = model.next_logprobs([context.state])
-    if prefix := "".join(model.tokenizer.tokens(prefix)):
+    if prefix := prefix and "".join(model.tokenizer.tokens(prefix)):
         fitting = words_beginning(model.vocab, prefix)
         own = logprobs[0, fitting]
         logprobs[:] = -np.inf
         if (total := np.logaddexp.reduce(own, initial=-np.inf)) > -np.inf:
             logprobs[0, fitting] = own - total
-    logprobs[0, Bans(model, ban).after(context.prompt.ids)] = -np.inf
+    if ban:
+        logprobs[0, Bans(model, ban).after(context.prompt.ids)] = -np.inf
     return [
         Candidate(word, math.exp(logprob)) for word, logprob in top_words(model, logprobs, top)[0]
     ]

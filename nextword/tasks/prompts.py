@@ -23,6 +23,8 @@ class Prompt(NamedTuple):
 
 def read_prompt(model: Model, text: str) -> Prompt:
     vocab, tokens = model.vocab, model.tokenizer.tokens(text)
+    if None not in (ids := list(map(vocab.ids.get, tokens))):
+        return Prompt(ids, [])  # type: ignore[arg-type]
     words = [span.token for token in tokens for span in as_known(model, Span(token, 0, 0))]
     return Prompt(list(map(vocab.lookup, words)), [w for w in words if w not in vocab.ids])
 

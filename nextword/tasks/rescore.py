@@ -81,6 +81,8 @@ def read_weights(path: str) -> Weights:
         weights = Weights(*(float(saved[name]) for name in Weights._fields))
         if all(map(math.isfinite, weights)):
             return weights
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path} is not JSON ({error}); mend it, or tune again") from None
     except (ValueError, KeyError, TypeError):
         pass
     raise UserError(f"{path} should be JSON with numbers for model, length and unknown")

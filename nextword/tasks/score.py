@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import unicodedata
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -165,7 +166,7 @@ def evaluate_lines(model: Model, lines: Iterable[str], stream: bool = False) -> 
         explained = explained or explain_unknown(model, batch, sequences)
         unknown = sequences.ids == model.vocab.unk
         for line, ids in zip(batch, sequences.split(), strict=True):
-            characters += len(" ".join(line.split())) + 1
+            characters += len(unicodedata.normalize("NFC", " ".join(line.split()))) + 1
             for word in _unknown_words(model, line) if model.vocab.unk in ids else ():
                 spelling += SPELLING * (len(word.encode(errors="replace")) + 1) * (word != UNK)
         if states:

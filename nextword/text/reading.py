@@ -58,10 +58,10 @@ def decode(blocks: Iterable[bytes], name: str, encoding: str, exact: bool = Fals
     newlines = io.IncrementalNewlineDecoder(decoder, translate=not exact)
     line, last = 1, "\n"
 
-    def refuse(before: str) -> UserError:
+    def refuse(before: str, cause: str = f"not {encoding} text; give") -> UserError:
         at = line + before.count("\n")
         return UserError(
-            f"{name}, line {at}: not {encoding} text; give its encoding, "
+            f"{name}, line {at}: {cause} its encoding, "
             "as in --encoding gbk, --encoding latin-1 or --encoding utf-16"
         )
 
@@ -73,7 +73,9 @@ def decode(blocks: Iterable[bytes], name: str, encoding: str, exact: bool = Fals
         except UnicodeError:  # UTF-16 with no byte-order mark
             raise refuse("") from None
         if "\0" in text:
-            raise refuse(text[: text.index("\0")])
+            raise refuse(
+                text[: text.index("\0")], "a NUL byte; remove it or, for a text file, give"
+            )
         return text
 
     for number, block in enumerate(blocks):
