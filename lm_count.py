@@ -10,6 +10,7 @@ from nextword.counts.build import estimate
 from nextword.counts.trie import MAX_ORDER, Trie
 from nextword.errors import UserError
 from nextword.files import drafting, refuse_existing, refuse_input
+from nextword.models.counts import CountModel
 from nextword.models.saved import (
     MANIFEST,
     VOCAB,
@@ -74,8 +75,6 @@ def score(trie: Trie, vocab: Vocab, corpus: Corpus) -> dict[str, Any]:
     scores = {}
     for name, ids in texts.items():
         if ids is not None:
-            from nextword.models.counts import CountModel  # likewise
-
             own_ids = vocab.encode(corpus.vocab.words)[ids]  # pruning may have removed words
             scores[name] = evaluate(CountModel(vocab, corpus.tokenizer, trie), own_ids)._asdict()
     return scores

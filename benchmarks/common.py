@@ -16,7 +16,7 @@ ROOT = Path(__file__).resolve().parent.parent
 
 class Timed(NamedTuple):
     seconds: float
-    megabytes: float  # peak resident memory
+    megabytes: float  # peak resident memory; never less than the benchmark's own, which it inherits
     output: str
 
 

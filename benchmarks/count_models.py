@@ -40,9 +40,10 @@ def build(text: Path, tools: Path, work: Path, rounds: int) -> None:
     report("  size", f"{sizes[0] / 1e6:.0f} MB against {sizes[1] / 1e6:.0f} MB")
     for name in ("ours.arpa", "theirs.arpa"):
         with open(name) as file:
+            next(file)
             report(
                 f"  n-grams in {name}",
-                " ".join(next(file).split("=")[-1].strip() for _ in range(6)),
+                " ".join(next(file).split("=")[-1].strip() for _ in range(5)),
             )
 
 
@@ -70,7 +71,10 @@ def agree(lines: list[str], rounds: int) -> None:
 
 def query(lines: list[str]) -> None:
     theirs, model, drop_in = kenlm.Model("theirs.bin"), nextword.load("ours"), ours.Model("ours")
-    report("  opening", f"{medians(lambda: nextword.load('ours'))[0]:.3f} s")
+    clock = "import nextword, timeit; print(timeit.timeit(lambda: nextword.load('ours'), number=1))"
+    report(
+        "  opening, in a new process", f"{float(timed([sys.executable, '-c', clock]).output):.3f} s"
+    )
     first = "import nextword; nextword.load('ours').predict('')"
     report(
         "  process start to first prediction",

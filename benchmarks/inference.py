@@ -1,9 +1,11 @@
 """The default recurrent model through Paddle and ONNX, beside the same network in PyTorch."""
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import torch
 from common import arguments, medians, report, script, timed
 from torch.nn import functional as F
@@ -11,6 +13,7 @@ from torch.nn import functional as F
 import nextword
 from nextword.models.saved import find_model
 from nextword.onnx.export import export_onnx
+from nextword.tasks.predict import largest
 from nextword.tasks.score import evaluate
 from nextword.text.ptb import ptb_file
 
@@ -50,6 +53,20 @@ def typing(model: nextword.LanguageModel) -> list:
     return top
 
 
+def bare_typing(session: onnxruntime.InferenceSession) -> list:
+    """As a caller in another language would: the export alone, with no nextword around it."""
+    memory = np.zeros((1, table.shape[1]), np.float32)
+    for word in ["<eos>", *typed]:
+        feed = {"words": np.array([[vocab.lookup(word)]]), "memory": memory}
+        [logits], memory = session.run(["logits", "next_memory"], feed)
+        powers = np.exp(logits - logits.max())
+        ids = largest(logits, 5)
+        top = list(
+            zip(vocab.decode(ids.tolist()), (powers[ids] / powers.sum()).tolist(), strict=True)
+        )
+    return top
+
+
 @torch.inference_mode()
 def torch_scoring() -> float:
     """In batches of 64 lines of like length, packed, so that no padding is computed."""
@@ -71,10 +88,16 @@ def scoring(model: nextword.LanguageModel) -> float:
 
 
 np.testing.assert_allclose(scoring(models["rnn"]), torch_scoring(), rtol=1e-5)
-steps = medians(torch_typing, *(lambda m=m: typing(m) for m in models.values()), rounds=7)
+sessions = {
+    name: onnxruntime.InferenceSession(f"ptb-{name}/step.onnx") for name in ("onnx", "int8")
+}
+calls = [torch_typing, *(partial(typing, m) for m in models.values())]
+calls += [partial(bare_typing, session) for session in sessions.values()]
+# Each engine's threads spin for a while after its turn, so each has its rounds to itself.
+steps = [medians(call, rounds=21)[0] for call in calls]
 files = medians(torch_scoring, *(lambda m=m: scoring(m) for m in models.values()), rounds=1)
 report("PyTorch", f"step {steps[0] / 0.3:.3f} ms; the test file {files[0]:.2f} s")
-for (name, model), step, file in zip(models.items(), steps[1:], files[1:], strict=True):
+for (name, model), step, file in zip(models.items(), steps[1:4], files[1:], strict=True):
     command = [sys.executable, "-m", "nextword", "predict", f"ptb-{name}", "among a group of"]
     [start] = medians(lambda command=command: timed(command), rounds=3)
     report(
@@ -84,3 +107,8 @@ for (name, model), step, file in zip(models.items(), steps[1:], files[1:], stric
     report("  one step with top 5", f"{step / 0.3:.3f} ms, {steps[0] / step:.2f} times as fast")
     report("  scoring the test file", f"{file:.2f} s, {files[0] / file:.2f} times as fast")
     report("  process start to first answer", f"{start:.2f} s")
+for name, step in zip(sessions, steps[4:], strict=True):
+    report(
+        f"{name}, bare session, one step",
+        f"{step / 0.3:.3f} ms, {steps[0] / step:.2f} times as fast",
+    )

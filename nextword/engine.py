@@ -87,8 +87,10 @@ class Workspace:
         is a quarter of a small step's time. So each program has one set of feeds and fetches."""
         with self._lock:
             if program not in self._prepared:
-                self._prepared[program] = self.executor._executor_cache.get_pir_program_and_executor(
-                    program, feed, list(fetch), "feed", "fetch", self.place, self.scope, None
+                self._prepared[program] = (
+                    self.executor._executor_cache.get_pir_program_and_executor(
+                        program, feed, list(fetch), "feed", "fetch", self.place, self.scope, None
+                    )
                 )
             for name, array in feed.items():
                 tensor = paddle.base.core.DenseTensor()

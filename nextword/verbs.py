@@ -13,6 +13,7 @@ from nextword.api import load
 from nextword.console import log, progress, to_json
 from nextword.errors import UserError, needs_extra
 from nextword.files import open_output, refuse_existing, refuse_input, write_json
+from nextword.models.counts import CountModel
 from nextword.models.saved import open_model
 from nextword.options import from_flags
 from nextword.tasks.generate import Writing, write
@@ -193,7 +194,6 @@ def export(flags: Namespace) -> None:
             vectors.write(stream)
         return
     from nextword.counts.arpa import save_arpa
-    from nextword.models.counts import CountModel
 
     if not isinstance(model := open_model(path), CountModel):
         raise UserError(f"ARPA holds only count models, and {path} is not one; use lm_count.py")

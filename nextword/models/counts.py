@@ -1,4 +1,7 @@
-"""A back-off n-gram model, whether counted here or read from an ARPA file."""
+"""A back-off n-gram model, whether counted here or read from an ARPA file.
+
+The compiled modules are imported by the first query, so that opening a model is quick.
+"""
 
 import functools
 import itertools
@@ -8,8 +11,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nextword.counts import queries
-from nextword.counts.scanning import as_bytes, split_lines, word_table
 from nextword.counts.trie import Trie
 from nextword.models.base import Ids, Model, Sequences, State
 from nextword.text.tokenizer import EOS, Tokenizer
@@ -43,9 +44,13 @@ class CountModel(Model):
         return result
 
     def next_logprobs(self, states: Sequence[State]) -> np.ndarray:
+        from nextword.counts import queries
+
         return queries.distributions(*self.trie[:4], self._contexts(states), len(self.vocab))
 
     def logprobs(self, sequences: Sequences, states: Sequence[State] | None = None) -> np.ndarray:
+        from nextword.counts import queries
+
         contexts = self._starts if states is None else self._contexts(states)
         ids = np.ascontiguousarray(sequences.ids, np.int32)
         if len(ids) and ids.view(np.uint32).max() >= len(self.vocab):
@@ -59,6 +64,8 @@ class CountModel(Model):
     def encode_lines(self, lines: Sequence[str]) -> Sequences:
         """Python would spend longer splitting and looking up words than the model does scoring
         them. So where tokens are just what lies between spaces, plain lines take a short cut."""
+        from nextword.counts.scanning import as_bytes, split_lines
+
         text = "\n".join([*lines, ""])
         plain = self.tokenizer in (Tokenizer("space"), Tokenizer("kenlm"))
         if not plain or len(lines) < 50 or text.count("\n") != len(lines):
@@ -80,6 +87,8 @@ class CountModel(Model):
 
     @functools.cached_property
     def _table(self) -> np.ndarray:
+        from nextword.counts.scanning import word_table
+
         words = enumerate(self.vocab.words)
         ids = np.array([id for id, word in words if word.isprintable() and word != EOS], np.int64)
         return word_table(self.vocab.decode(ids), ids)

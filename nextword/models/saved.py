@@ -13,6 +13,7 @@ from nextword.counts.trie import Trie, open_trie
 from nextword.errors import UserError, needs_extra
 from nextword.files import refuse_existing, write_json
 from nextword.models.base import Model
+from nextword.models.counts import CountModel
 from nextword.models.mixture import Cache, Mixture
 from nextword.models.neural import NeuralModel
 from nextword.options import Options
@@ -153,15 +154,12 @@ def open_model(path: str | Path, device: str = "cpu") -> Model:
     """Open a model of any kind. Paddle and Numba are imported only for the kinds that use them."""
     if Path(path).is_file():
         from nextword.counts.arpa import read_arpa
-        from nextword.models.counts import CountModel
 
         trie, vocab = read_arpa(str(path))
         return CountModel(vocab, Tokenizer("kenlm"), trie)
 
     folder, manifest, vocab, tokenizer = open_folder(Path(path))
     if manifest["kind"] == "counts":
-        from nextword.models.counts import CountModel
-
         sizes = read_record(folder / MANIFEST, "sizes")["sizes"]
         return CountModel(vocab, tokenizer, open_trie(folder, sizes))
     if manifest["kind"] == "mixture":
