@@ -171,6 +171,7 @@ def open_arpa(data):
     [
         ARPA,
         ARPA.replace("\n", "\r\n"),
+        ARPA.replace("\n", "\r"),
         ARPA.replace("\t", "  ").rstrip(),
         "\ufeff" + ARPA,
         "Made by some tool, for \\data\\ lovers\n\n" + ARPA.replace("1=5", "1 = 5"),

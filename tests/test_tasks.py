@@ -164,6 +164,7 @@ def test_both_nbest_forms_and_both_reference_forms_are_read():
 def test_word_error_rate_on_worked_examples():
     assert rescore.error_rate({"1": "a x c d e"}, {"1": "a b c d"}) == 2 / 4
     assert rescore.error_rate({"1": "今天 很好"}, {"1": "今天不好"}) == 1 / 4
+    assert rescore.word_errors("cafe\u0301", "café") == 0
 
 
 def test_words_used_alike_are_neighbours(models):
@@ -187,3 +188,8 @@ def test_typing_after_a_long_text_rereads_it_at_most_once(monkeypatch):
     for key in " one tw":
         context = context.extend(key)
     assert 0 < len(read) < 8
+
+
+def test_a_little_english_does_not_let_a_chinese_model_loop():
+    model = counted("好的好的好的好的好的好的好的\n" * 9 + "他说ok go\n")
+    assert "好的好的好的" not in model.generate(temperature=0, min_length=30)

@@ -76,7 +76,7 @@ class Reader:
             if len(self.rest) > MAX_LINE:
                 raise self.error("the next line is far too long for an ARPA file")
             self.lines_before += self.data.count(b"\n")
-            block = self.rest + block
+            block = self.rest + (block if b"\n" in block else block.replace(b"\r", b"\n"))
             cut = block.rfind(b"\n") + 1
             self.data, self.rest, self.at = block[:cut], block[cut:], 0
         return True

@@ -8,6 +8,7 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 
@@ -219,7 +220,7 @@ def fix(line: str, findings: Iterable[Finding]) -> str:
 def read_pairs(name: str, encoding: str = "utf-8") -> list[tuple[str, str]]:
     pairs = []
     for number, line in enumerate(read_lines(name, encoding), 1):
-        sides = [side.strip() for side in line.strip().split("\t")]
+        sides = [" ".join(side.split()) for side in normalize("NFC", line).strip().split("\t")]
         if len(sides) == 2:
             pairs.append((sides[0], sides[1]))
         elif line.strip():

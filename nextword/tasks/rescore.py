@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
@@ -125,7 +126,11 @@ def rescore(model: Model, nbest: NBest, weights: Weights) -> Iterator[tuple[str,
 
 def words_of(text: str) -> list[str]:
     """What errors are counted in: words, or characters where the text is Chinese."""
-    return text.split() if text.isascii() else pattern(r"\p{Han}|[^\s\p{Han}]+").findall(text)
+    return (
+        text.split()
+        if text.isascii()
+        else pattern(r"\p{Han}|[^\s\p{Han}]+").findall(normalize("NFC", text))
+    )
 
 
 def word_errors(text: str, reference: str) -> int:

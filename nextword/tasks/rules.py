@@ -26,7 +26,9 @@ class Rules:
     ) -> None:
         self.eos, self.min_length, self.max_length = model.vocab.eos, min_length, max_length
         self.unk, self.bans, self.prompt = model.vocab.unk, Bans(model, ban), prompt[-RECALL:]
-        spelling = SPACE in model.vocab.ids  # letter by letter, short repeats are only words
+        # Letter by letter, short repeats are only words. Chinese has a few gaps, but not so many.
+        counts, gap = model.vocab.counts, model.vocab.ids.get(SPACE)
+        spelling = gap is not None and counts[gap] > counts.sum() / 20
         self.no_repeat = (20 if spelling else 4) if no_repeat is None else no_repeat
 
     def apply(self, scores: np.ndarray, written: Sequence[int], length: int) -> None:
