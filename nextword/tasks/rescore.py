@@ -173,11 +173,11 @@ def fit_weights(tables: Sequence[np.ndarray], errors: Sequence[Sequence[int]]) -
         shares = np.exp(scores - np.repeat(np.maximum.reduceat(scores, starts), sizes))
         return (np.add.reduceat(shares * wrong, starts) / np.add.reduceat(shares, starts)).sum()
 
-    weights, low, high = np.zeros(3), np.array([0, -99, -99]), np.array([99, 99, 0])
+    weights, lowest = np.zeros(3), [0, -np.inf, -np.inf]  # the model's is never negative
     for step in (2, 1, 0.5, 0.25, 0.25, 0.1, 0.1, 0.05, 0.02):
         for axis in np.eye(3):
             tries = [
-                np.clip(weights + n * step * axis, low, high) for n in (0, 1, -1, 2, -2, 4, -4)
+                np.maximum(weights + n * step * axis, lowest) for n in (0, 1, -1, 2, -2, 4, -4)
             ]
             weights = min(tries, key=expected_errors)
     return Weights(*(weights * spread[0] / spread[1:]).tolist())
