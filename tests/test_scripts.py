@@ -41,6 +41,9 @@ def test_chinese_from_standard_input_under_the_c_locale(tokenizer):
     script("lm_rnn", *flags, input=text, env=env, check=True)
     run = script("infer", "--model", "中文", "--beam-size", 1, "奶奶每天早上", env=env, check=True)
     assert re.fullmatch(r"0\t奶奶每天早上\n-[\d.]+\t[^ <]+。\n\n", run.stdout)
+    script("nextword", "export", "中文", "--format", "onnx", "--out", "导出", env=env, check=True)
+    exported = script("nextword", "generate", "导出", "奶奶每天早上", "--beam-size", 1, env=env)
+    assert exported.stdout == "奶奶每天早上" + run.stdout.split()[-1] + "\n"
 
 
 @pytest.mark.parametrize(

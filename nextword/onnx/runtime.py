@@ -1,5 +1,6 @@
 """An exported model's three programs, run by ONNX Runtime."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -19,6 +20,9 @@ def _session(path: Path) -> Callable[..., list[np.ndarray]]:
     # may spin while they wait for more.
     if path.stem != "step":
         options.add_session_config_entry("session.force_spinning_stop", "1")
-    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    # Given as bytes, the path need not be in UTF-8.
+    weights = "session.model_external_initializers_file_folder_path"
+    options.add_session_config_entry(weights, os.fsencode(path.parent.resolve()))
+    session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
     names = [feed.name for feed in session.get_inputs()]
     return lambda *arrays: session.run(None, dict(zip(names, arrays, strict=True)))
