@@ -7,6 +7,7 @@ from common import report, script, timed
 
 import nextword
 
+AGAIN = ["--learning-rate", 0.0012, "--table-rate", 0.06, "--seed", 2]  # for a second pass
 HELD_OUT = 6000  # the last lines: a third to mix on, a third to tune on, a third to test on
 
 
@@ -18,6 +19,7 @@ def prepare(data: Path) -> list[str]:
     recipes = {
         "novels-count": ["lm_count.py"],
         "novels-rnn": ["lm_rnn.py", "--hidden", 512, "--samples", 500],
+        "novels-rnn2": ["lm_rnn.py", "--init-from", "novels-rnn", "--samples", 500, *AGAIN],
     }
     for out, command in recipes.items():
         if not Path(out).exists():

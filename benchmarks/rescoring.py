@@ -53,7 +53,7 @@ def main() -> None:
         timed([flags.kenlm / "build_binary", "k.arpa", "novels.kenlm"])
         Path("k.arpa").unlink()
     peer = kenlm.Model("novels.kenlm")
-    models = {name: open_model(f"novels-{name}") for name in ("count", "rnn")}
+    models = {name: open_model(f"novels-{name}") for name in ("count", "rnn2")}
 
     for split in ("dev_clean", "dev_other"):
         nbest = rescore.read_nbest(str(flags.data / f"speech/{split}.nbest.tsv"))
@@ -71,7 +71,7 @@ def main() -> None:
             gain = (before - count) / (before - after["KenLM"])
             report(f"  {name}", f"{100 * count / words:.2f}, {gain:.2f} times KenLM's gain")
 
-    rnn = models["rnn"]
+    rnn = models["rnn2"]
     texts = [h.text for own in list(nbest.values())[:100] for h in own]
     together, alone = rnn.encode_lines(texts), [rnn.encode_lines([text]) for text in texts]
     shared, batched, singly = medians(

@@ -119,6 +119,7 @@ def models(trained, corpus, tmp_path_factory):
         "onnx-lstm": lambda out: export(out, "lstm"),
         "onnx-untied": lambda out: export(out, "untied"),
         "onnx-ngram": lambda out: export(out, "ngram"),
+        "onnx-int8-ngram": lambda out: export(out, "ngram", int8=True),
         "onnx-int8": lambda out: export(out, "gru", int8=True),
     }
 

@@ -21,8 +21,9 @@ def test_an_export_scores_as_its_source_does(models, name):
         onnx.checker.check_model(file, full_check=True)
 
 
-def test_int8_costs_under_one_percent(models):
-    source, export = (nextword.load(models(n)).eval(farm(200, 3)) for n in ("gru", "onnx-int8"))
+@pytest.mark.parametrize("names", [("gru", "onnx-int8"), ("ngram", "onnx-int8-ngram")])
+def test_int8_costs_under_one_percent(models, names):
+    source, export = (nextword.load(models(n)).eval(farm(200, 3)) for n in names)
     assert export.perplexity == pytest.approx(source.perplexity, rel=0.01)
     assert export.perplexity != source.perplexity
 

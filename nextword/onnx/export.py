@@ -142,16 +142,20 @@ class Network:
         bias = self.const(self.weights["bias"])
         if not self.int8:
             return self.op("Gemm", hidden, self.const(self.output), bias, transB=1)
-        # Each row has its own scale, so a score does not depend on what shares its batch.
-        # Seven bits, since with eight the sums saturate on processors that lack VNNI.
+        # Seven bits, since with eight the sums saturate on processors that lack VNNI. A recurrent
+        # layer's output lies in [-1, 1]. Any other is scaled into that a row at a time, so that a
+        # score does not depend on what shares its batch.
         whole, scales = _quantised(self.output)
-        peak = self.op("ReduceMax", self.op("Abs", hidden), axes=[1])
-        scale = self.op("Mul", self.op("Max", peak, self.const(1e-9)), self.const(1 / 63))
-        zero = self.const(np.array(64, np.uint8))
-        small = self.op("QuantizeLinear", self.op("Div", hidden, scale), self.const(1.0), zero)
-        sums = self.op("Cast", self.op("MatMulInteger", small, self.const(whole.T), zero), to=FLOAT)
-        sums = self.op("Mul", self.op("Mul", sums, scale), self.const(scales[:, 0]))
-        return self.op("Add", sums, bias)
+        peak = None
+        if not self.memory or "projection.weight" in self.weights:
+            peak = self.op("ReduceMax", self.op("Abs", hidden), axes=[1])
+            hidden = self.op("Div", hidden, peak := self.op("Max", peak, self.const(1e-9)))
+        zero, step = self.const(np.array(64, np.uint8)), self.const(1 / 63)
+        small = self.op("QuantizeLinear", hidden, step, zero)
+        sums = self.op("MatMulInteger", small, self.const(whole.T), zero)
+        units = self.op("Mul", step, self.const(scales[:, 0]))
+        sums = self.op("Mul", self.op("Cast", sums, to=FLOAT), units)
+        return self.op("Add", self.op("Mul", sums, peak) if peak else sums, bias)
 
     def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
         name = f"{kind}{len(self.nodes)}"
