@@ -97,3 +97,7 @@ def test_neural_models_and_mixtures_proofread_too(models):
 def test_a_fix_keeps_punctuation_that_the_tokeniser_drops(tmp_path):
     model = model_of(tmp_path, ENGLISH, tokenizer="space", drop="punctuation")
     assert model.fix("The ferry leaves at (sevn), unless") == "The ferry leaves at (seven), unless"
+
+
+def test_new_forms_of_known_words_are_not_errors(english):
+    assert english.check("The keeper's stairs climb, and the ferry'll leave.") == []

@@ -17,6 +17,8 @@ from nextword.text.tokenizer import EOS, UNK, Tokenizer, pattern
 from nextword.text.vocab import Vocab
 
 MISTYPED = -math.log(0.03)  # that a word is mistyped at all
+ENDINGS, CONTRACTIONS = {"s", "es", "d", "ed", "ly"}, {"s", "d", "ll", "m", "re", "t", "ve"}
+INFLECTED = 4.0  # added where a word differs from a known one only by such an ending
 LONGEST = 40  # characters in a word worth checking
 # That a character is written for one with the same syllable and tone, syllable, or nearly so.
 SOUND_COSTS = (4.5, 5.5, 8.0)
@@ -70,9 +72,26 @@ class Typos:
             for meant in self._skeletons.get(_skeleton(word), ()) if length > 3 else ():
                 if meant != word and OSA.distance(meant, word) <= 2:
                     costs[meant] = min(costs.get(meant, math.inf), _slip_cost(meant, meant, 1) + 3)
+            if not real:
+                costs = self._unless_inflected(word, costs)
             pairs = [(id, cost) for meant, cost in costs.items() for id in ids[meant]]
             slips.append(_as_arrays(dict(pairs)))
         return slips
+
+    def _unless_inflected(self, word: str, costs: dict[str, float]) -> dict[str, float]:
+        """An unknown word is often just another form of a known one, above all to a small model."""
+        stem, _, ending = word.partition("'")
+        if (
+            ending in CONTRACTIONS
+            and {stem, stem.removesuffix("n")} & by_lower_case(self.vocab).keys()
+        ):
+            return {}
+        forms = (
+            word.removeprefix(meant) in ENDINGS or meant.removeprefix(word) in ENDINGS
+            for meant in costs
+            if meant[0] == word[0] and len(meant) > 3
+        )
+        return {meant: cost + INFLECTED for meant, cost in costs.items()} if any(forms) else costs
 
     def _like_sounding(self, token: str) -> Slips:
         costs: dict[int, float] = {}
