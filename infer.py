@@ -15,6 +15,8 @@ from nextword.tasks.prompts import name_unknown, read_prompt
 from nextword.tasks.rules import Rules
 from nextword.text.reading import read_lines
 
+EXAMPLE = "among a group of"
+
 
 @dataclass(frozen=True)
 class Settings(Options):
@@ -53,11 +55,11 @@ def infer(model: Model, prefixes: Iterable[str], settings: Settings) -> Iterator
 @command
 def main() -> None:
     parser = Parser(description=__doc__)
-    parser.add_argument("words", nargs="*", type=typed, help="default: among a group of")
+    parser.add_argument("words", nargs="*", type=typed, help=f"default: {EXAMPLE}")
     add_flags(parser, Settings)
     flags = parser.parse_intermixed_args()
     settings = from_flags(Settings, flags)
-    prefixes: Iterable[str] = [" ".join(flags.words) if flags.words else "among a group of"]
+    prefixes: Iterable[str] = [" ".join(flags.words) if flags.words else EXAMPLE]
     if settings.input:
         if flags.words:
             raise UserError("there are both words and --input; give one or the other")

@@ -15,7 +15,7 @@ from onnx.external_data_helper import set_external_data
 
 from nextword.errors import UserError
 from nextword.files import drafting, write_json
-from nextword.models.neural import NORM_SCALE, feed_names
+from nextword.models.neural import NORM_SCALE, Programs, feed_names
 from nextword.models.saved import WEIGHTS, open_folder, refuse_folder, write_manifest
 
 DATA = "weights.bin"
@@ -25,15 +25,16 @@ FLOAT, INT64 = TensorProto.FLOAT, TensorProto.INT64
 
 
 def export_onnx(path: Path, out: Path, int8: bool = False, overwrite: bool = False) -> None:
-    if path.is_file() or open_folder(path)[1]["kind"] not in ("rnn", "ngram"):
+    opened = None if path.is_file() else open_folder(path)
+    if not opened or opened[1]["kind"] not in ("rnn", "ngram"):
         raise UserError(f"{path} is not a model from lm_rnn.py or lm_ngram.py; ONNX takes those")
-    folder, manifest, vocab, tokenizer = open_folder(path)
+    folder, manifest, vocab, tokenizer = opened
     refuse_folder(out, overwrite)
     with np.load(folder / WEIGHTS) as arrays, drafting(out) as draft:
         draft.mkdir()
         with open(draft / DATA, "wb") as file:
             network = Network(dict(arrays), manifest, int8, file)
-            for name in ("step", "sequence", "output"):
+            for name in Programs._fields:
                 (draft / f"{name}.onnx").write_bytes(network.program(name).SerializeToString())
         np.savez(draft / WEIGHTS, embedding=arrays["embedding"].astype(np.float16))  # for `similar`
         write_json(draft / "tokenizer.json", tokenizer.rules())

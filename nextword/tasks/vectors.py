@@ -6,7 +6,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from nextword.errors import UserError
-from nextword.models.saved import WEIGHTS, open_folder
+from nextword.models.saved import WEIGHTS, find_model, open_folder
 from nextword.tasks.predict import largest
 from nextword.tasks.prompts import known_case
 from nextword.text.tokenizer import Tokenizer
@@ -44,8 +44,10 @@ class Vectors:
 def open_vectors(path: Path) -> Vectors:
     """The vectors of a neural model, or of a mixture's first neural member."""
     if path.is_dir():
-        folder = open_folder(path)[0]
-        for file in sorted(folder.rglob(WEIGHTS)):
-            with np.load(file) as weights:
-                return Vectors(open_folder(file.parent)[2], weights["embedding"])
+        folder = find_model(path)
+        owner = min((file.parent for file in folder.rglob(WEIGHTS)), default=folder)
+        vocab = open_folder(owner)[2]  # checks the files, or names the one that is missing
+        if (owner / WEIGHTS).exists():
+            with np.load(owner / WEIGHTS) as weights:
+                return Vectors(vocab, weights["embedding"])
     raise UserError("this model has no word vectors; use one from lm_rnn.py or lm_ngram.py")

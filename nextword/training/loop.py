@@ -85,7 +85,7 @@ class Run:
     ) -> None:
         self.kind, self.settings, self.corpus = family.kind, settings, corpus
         self.folder, self.record = folder, record
-        self.steps, self.replacing = settings.steps, settings.overwrite
+        self.replacing = settings.overwrite
         self.batches = family.batches(settings, corpus)
         self.trainer = Trainer(family.lm, settings, self.batches.counts)
         self.workspace = Workspace(settings.device)
@@ -112,24 +112,24 @@ class Run:
     def train(self) -> None:
         s, record, per_pass = self.settings, self.record, self.batches.per_pass
         log.info(
-            f"Training in {self.folder}: width {s.hidden}, {self.steps:,} steps in "
+            f"Training in {self.folder}: width {s.hidden}, {s.steps:,} steps in "
             f"{s.passes} pass{'es' * (s.passes != 1)}, on {self.workspace.place}"
         )
-        progress = Progress(record.step, self.steps, s.log_every, self.corpus.vocab)
+        progress = Progress(record.step, s.steps, s.log_every, self.corpus.vocab)
         saved = time.monotonic()
         with progress.bar, _deferred_interrupt() as interrupted:
-            while record.step < self.steps and not self._on_target():
+            while record.step < s.steps and not self._on_target():
                 number, skip = divmod(record.step, per_pass)
                 mark = time.monotonic()
                 for batch in self.batches.read(number, skip):
-                    result = self.trainer.step(batch, record.step, self.steps)
+                    result = self.trainer.step(batch, record.step, s.steps)
                     self._guard(result.loss)
                     record.step += 1
                     progress.update(record.step, result, time.monotonic() - mark)
-                    if record.step % max(1, self.steps // 200) == 0 or not record.losses:
+                    if record.step % max(1, s.steps // 200) == 0 or not record.losses:
                         record.losses.append((record.step, round(progress.loss, 4)))
 
-                    ended = record.step % per_pass == 0 or record.step == self.steps
+                    ended = record.step % per_pass == 0 or record.step == s.steps
                     if ended or (s.check_every and record.step % s.check_every == 0):
                         ended = self._validate(number + 1, ended, progress)
                     if ended or interrupted or time.monotonic() - saved > CHECKPOINT_EVERY:
