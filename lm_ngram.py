@@ -16,6 +16,7 @@ from nextword.training.graph import Graph, Network
 from nextword.training.loop import fit
 from nextword.training.plan import Family, dropout_for
 from nextword.training.settings import TUTORIAL, TrainSettings
+from nextword.training.team import leads
 
 F = paddle.nn.functional
 
@@ -90,7 +91,9 @@ def predict(folder: Path, settings: Settings) -> None:
 @command
 def main() -> None:
     settings = parse_settings(Settings, __doc__, PRESETS)
-    predict(train(settings), settings)
+    folder = train(settings)
+    if leads():
+        predict(folder, settings)
 
 
 if __name__ == "__main__":

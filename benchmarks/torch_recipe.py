@@ -31,12 +31,10 @@ adam = torch.optim.AdamW(gru.parameters(), weight_decay=s.weight_decay, fused=Tr
 began, tokens, state = time.perf_counter(), 0, None
 for step, batch in enumerate(batches.read(0, 0)):
     pace = min(1, (step + 1) / trainer.WARM_UP, (steps - step) / (steps * trainer.DECAY))
-    sample = sampler(batch.inputs[0], batch.targets.ravel().astype(np.int64), rng)
-    ids, log_chance, inputs, targets = map(torch.from_numpy, sample)
+    ids, candidates, log_chance, inputs, targets = map(torch.from_numpy, sampler(batch, batch, rng))
     rows, biases = (whole[ids].requires_grad_() for whole in (table, bias))
     hidden, state = gru(F.embedding(inputs, rows), None if batch.reset[0] else state.detach())
-    size = len(log_chance)
-    logits = F.linear(hidden.flatten(0, 1), rows[:size], biases[:size, 0] - log_chance)
+    logits = F.linear(hidden.flatten(0, 1), rows[candidates], biases[candidates, 0] - log_chance)
     adam.zero_grad()
     F.cross_entropy(logits, targets).backward()
     adam.param_groups[0]["lr"] = pace * s.learning_rate

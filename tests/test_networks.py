@@ -12,6 +12,7 @@ from nextword.models.saved import find_model, open_model, read_record
 from nextword.tasks.score import evaluate
 from nextword.text.corpus import Batch
 from nextword.training.sampler import Sampler
+from nextword.training.team import Team
 from nextword.training.trainer import Trainer
 
 LINE = "the big owl never hoots at night <eos>".split()
@@ -88,7 +89,7 @@ def test_a_saved_model_scores_as_it_did_in_training(trained, corpus, name):
         manifest["scores"]["validation"]["perplexity"]
     )
 
-    trainer = Trainer(module.lm, settings, model.vocab.counts.astype(float))
+    trainer = Trainer(module.lm, settings, model.vocab.counts.astype(float), Team("cpu"))
     trainer.adopt(dict(np.load(folder / "weights.npz")))
     ids = model.vocab.encode(LINE)
     padded = np.array([model.vocab.eos] * model.context + ids.tolist())
@@ -114,12 +115,15 @@ def test_the_sampler_knows_each_words_chance_of_being_a_candidate():
     counts = 1e5 / np.arange(1, 1001)
     sampler, seen, claimed = Sampler(counts, 100), np.zeros(1000), np.zeros(1000)
     for _ in range(2000):
-        inputs, targets = rng.choice(1000, (2, 200), p=counts / counts.sum())
-        sample = sampler(inputs, targets, rng)
-        candidates = sample.rows[: len(sample.log_chance)]
+        inputs, targets = rng.choice(1000, (2, 50, 8), p=counts / counts.sum())
+        whole = Batch(inputs[None], targets, np.ones((50, 8), bool), np.ones(8, bool))
+        own = whole.part(slice(4, 8))
+        sample = sampler(whole, own, rng)
+        candidates = sample.rows[sample.candidates]
         assert len(set(sample.rows)) == len(sample.rows)
-        assert (sample.rows[sample.inputs] == inputs).all()
-        assert (candidates[sample.targets] == targets).all()
+        assert set(sample.rows) >= {*inputs.flat, *targets.flat}
+        assert (sample.rows[sample.inputs] == own.inputs).all()
+        assert (candidates[sample.targets] == own.targets.ravel()).all()
         seen[candidates] += 1 / 2000
         claimed[candidates] = np.exp(sample.log_chance)
     assert np.abs(seen - claimed).max() < 0.05
@@ -130,7 +134,7 @@ def one_step(corpus, steps=1, **changes):
     plain = dict(samples=0, schedule="constant", weight_decay=0.0, learning_rate=0.01)
     settings = lm_ngram.Settings(train=corpus, **SMALL | plain | changes)
     batches = lm_ngram.batches(settings, data_util.load_corpus(settings))
-    trainer = Trainer(lm_ngram.lm, settings, batches.counts)
+    trainer = Trainer(lm_ngram.lm, settings, batches.counts, Team("cpu"))
     history = [trainer.snapshot()]
     for step in range(steps):
         trainer.step(next(batches.read(0, 0)), step, steps)

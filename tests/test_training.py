@@ -81,7 +81,7 @@ def test_a_stopped_run_resumes_to_the_same_model(corpus, monkeypatch, module, ch
     with pytest.raises(KeyboardInterrupt):
         train(corpus, module, **changes)
     [folder] = Path("models").iterdir()
-    assert loop.runs.read_checkpoint(folder)[0].step == 21
+    assert loop.runs.read_checkpoint(folder)[0]["step"] == 21
 
     at_step(monkeypatch, record(whole)["passes"][1]["step"] + 5, crash)
     with pytest.raises(SystemExit):

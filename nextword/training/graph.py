@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from nextword.engine import Value, Workspace, paddle
 from nextword.models.programs import Inference
 from nextword.training.settings import TrainSettings
@@ -28,6 +30,16 @@ class Graph:
         mask = paddle.static.data(f"mask{len(self.masks)}", x.shape, "float32")
         self.masks.append((mask, rate))
         return x * mask
+
+    def draw_masks(self, tokens: tuple[int, ...], rng: np.random.Generator) -> dict[str, Any]:
+        """The masks' feeds, for a batch whose `tokens` are [steps, rows]."""
+        feed = {}
+        for mask, rate in self.masks:
+            shape = (*tokens, mask.shape[-1]) if -1 in mask.shape else mask.shape
+            kept = rng.integers(1 << 16, size=shape, dtype=np.uint16) >= round(rate * (1 << 16))
+            scaled = kept * np.float32(1 / (1 - rate))
+            feed[mask.name] = scaled.reshape(-1, *shape[1 - len(mask.shape) :])
+        return feed
 
     def linear(self, name: str, x: Value, width: int) -> Value:
         bound = x.shape[-1] ** -0.5

@@ -15,6 +15,7 @@ from nextword.text.tokenizer import Tokenizer
 from nextword.text.vocab import Vocab
 from nextword.training.graph import Builder
 from nextword.training.settings import TrainSettings
+from nextword.training.team import Team
 from nextword.training.trainer import Trainer
 
 S = TypeVar("S", bound=TrainSettings)
@@ -22,6 +23,7 @@ S = TypeVar("S", bound=TrainSettings)
 SHAPE = ("embedding", "hidden", "layers", "tied", "cell", "order", "activation")
 MOST_PASSES = 30  # more only learns the text by heart
 USUAL_SAMPLE = 800  # words
+SHARERS = 4  # workers that divide the usual batch; each further one adds a share of that size
 GENTLY = 0.25  # the share of the usual rates at which a trained model adapts
 
 
@@ -67,12 +69,15 @@ def open_base(family: Family, settings: TrainSettings) -> Base | None:
     return Base(vocab, tokenizer, folder, shape)
 
 
-def settle(family: Family, asked: S, corpus: Corpus, base: Base | None, began: float) -> S:
+def settle(
+    family: Family, asked: S, corpus: Corpus, base: Base | None, began: float, team: Team
+) -> S:
     """`asked`, with nothing left open and the number of steps fixed."""
 
     def suit(passes: float | None) -> tuple[S, Batches]:
         settings = dataclasses.replace(asked, **base.shape) if base else asked
         chosen = family.defaults(settings, corpus, passes)
+        chosen["batch_size"] = chosen["batch_size"] * max(SHARERS, team.size) // SHARERS
         if settings.optimizer == "adagrad":
             chosen["learning_rate"] *= 10  # its steps shrink as it goes
         if base:
@@ -87,9 +92,9 @@ def settle(family: Family, asked: S, corpus: Corpus, base: Base | None, began: f
         # The time suggests a number of passes, which suggests a size, which changes the speed.
         timed: dict[int, float] = {}  # for each width tried, the passes that fit
         while settings.hidden not in timed:
-            step, scoring = _time_a_step(family, settings, batches, corpus)
+            step, scoring = _time_a_step(family, settings, batches, corpus, team)
             left = 0.95 * (asked.minutes * 60 - (time.monotonic() - began)) - 2 - 2 * scoring
-            passes = max(left, 0) / (step * batches.per_pass + scoring + 0.2)
+            passes = team.tell(max(left, 0) / (step * batches.per_pass + scoring + 0.2))
             timed[settings.hidden] = min(passes, asked.passes or MOST_PASSES)
             settings, batches = suit(timed[settings.hidden])
         steps = max(10, round(timed[settings.hidden] * batches.per_pass))
@@ -102,13 +107,13 @@ def settle(family: Family, asked: S, corpus: Corpus, base: Base | None, began: f
 
 
 def _time_a_step(
-    family: Family, settings: TrainSettings, batches: Batches, corpus: Corpus
+    family: Family, settings: TrainSettings, batches: Batches, corpus: Corpus, team: Team
 ) -> tuple[float, float]:
     """Seconds for one step, measured on a throwaway model; and an estimate for scoring."""
-    trainer = Trainer(family.lm, settings, batches.counts)
+    trainer = Trainer(family.lm, settings, batches.counts, team)
     marks, tokens = [], 0
     for step, batch in enumerate(itertools.islice(batches.read(0, 0), 16)):
-        tokens = len(trainer.step(batch, step, 1000).targets)
+        tokens = trainer.step(batch, step, 1000).tokens
         marks.append(time.monotonic())
     seconds = (marks[-1] - marks[3]) / (len(marks) - 4)
     # Scoring multiplies by every weight, once. Training does so three times and then updates, but
@@ -117,4 +122,4 @@ def _time_a_step(
     unused = max(0, len(corpus.vocab) - USUAL_SAMPLE) if settings.samples else 0
     trained = weights - unused * settings.embedding
     held_out = sum(len(ids) for ids in (corpus.valid, corpus.test) if ids is not None)
-    return seconds, seconds / tokens * held_out * weights / (4 * trained)
+    return seconds, seconds * team.size / tokens * held_out * weights / (4 * trained)

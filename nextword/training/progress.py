@@ -35,7 +35,7 @@ class Progress:
 
     def update(self, step: int, result: Result, seconds: float) -> None:
         self.recent = [*self.recent[1 - max(self.log_every, 50) :], result]
-        self.tokens, self.seconds = self.tokens + len(result.targets), self.seconds + seconds
+        self.tokens, self.seconds = self.tokens + result.tokens, self.seconds + seconds
         now = time.monotonic()
         due = step % self.log_every == 0 if self.log_every else now - self.said > QUIET
         if not self.bar.disable:

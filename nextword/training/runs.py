@@ -70,7 +70,10 @@ def _default_folder(settings: TrainSettings, kind: str, identity: str) -> Path:
     )
 
 
-def read_run(folder: Path, identity: str) -> Record:
+def read_run(folder: Path, identity: str) -> dict[str, Any] | None:
+    """The fields of the Record to resume from, if a run has begun in `folder`."""
+    if not (folder / RUN).exists():
+        return None
     names = [f.name for f in dataclasses.fields(Record)]
     record = read_record(folder / RUN, *names)
     if record["identity"] != identity:
@@ -78,7 +81,11 @@ def read_run(folder: Path, identity: str) -> Record:
             f"the run in {folder} has other text or other settings; give the flags it began "
             f"with, or build on it with --init-from {folder} and a new --out"
         )
-    return Record(**{name: record[name] for name in names})
+    if record["finished"]:
+        return {name: record[name] for name in names}
+    if (folder / CHECKPOINT).exists():
+        return read_checkpoint(folder)[0]
+    return {"identity": identity, "settings": record["settings"]}
 
 
 def take_over(folder: Path, record: Record) -> None:
@@ -96,10 +103,10 @@ def save_checkpoint(folder: Path, record: Record, arrays: dict[str, Any]) -> Non
         np.savez(file, record=text, **arrays)
 
 
-def read_checkpoint(folder: Path) -> tuple[Record, dict[str, np.ndarray]]:
+def read_checkpoint(folder: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     try:
         with np.load(folder / CHECKPOINT) as arrays:
-            return Record(**json.loads(arrays["record"].tobytes())), dict(arrays)
+            return json.loads(arrays["record"].tobytes()), dict(arrays)
     except (zipfile.BadZipFile, ValueError, KeyError, EOFError):
         raise UserError(
             f"{folder / CHECKPOINT} is damaged; delete it to resume from the start, "

@@ -4,14 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nextword.text.corpus import Batch
+
 HEAD = 128  # the commonest words are always candidates
 
 
 class Sample(NamedTuple):
-    rows: np.ndarray  # the words this step touches: candidates first, then the other inputs
+    rows: np.ndarray  # the words that any worker touches in this step
+    candidates: np.ndarray  # as places in `rows`
     log_chance: np.ndarray  # for each candidate, of its being one
     inputs: np.ndarray  # as places in `rows`
-    targets: np.ndarray
+    targets: np.ndarray  # as places in `candidates`
 
 
 class Sampler:
@@ -35,16 +38,19 @@ class Sampler:
         self.all_draws[self.head] = -np.inf
         self.place = np.zeros(len(counts), np.int64)
 
-    def __call__(self, inputs: np.ndarray, targets: np.ndarray, rng: np.random.Generator) -> Sample:
+    def __call__(self, whole: Batch, own: Batch, rng: np.random.Generator) -> Sample:
+        """For a worker's `own` rows of the `whole` batch. All workers draw alike."""
         drawn = self.cumulative.searchsorted(rng.random(self.draws) * self.cumulative[-1])
-        candidates = np.unique(np.concatenate([self.head, targets, drawn]))
-        others = inputs[candidates.take(self.place_of(candidates, inputs), mode="clip") != inputs]
-        rows = np.concatenate([candidates, np.unique(others)])
+        targets = own.targets[own.mask]
+        candidates = self._distinct(self.head, drawn, targets)
+        targets = self.place[targets]
         missed = len(targets) * self.one_target[candidates] + self.all_draws[candidates]
         log_chance = np.log(-np.expm1(missed)).astype(np.float32)
-        return Sample(rows, log_chance, self.place_of(rows, inputs), self.place[targets])
+        rows = self._distinct(candidates, whole.targets[whole.mask], whole.inputs.ravel())
+        return Sample(rows, self.place[candidates], log_chance, self.place[own.inputs], targets)
 
-    def place_of(self, rows: np.ndarray, words: np.ndarray) -> np.ndarray:
-        """Where `words` stand in `rows`; anything at all for those that do not."""
-        self.place[rows] = np.arange(len(rows))
-        return self.place[words]
+    def _distinct(self, *words: np.ndarray) -> np.ndarray:
+        """Also notes the place of each in the result."""
+        distinct = np.unique(np.concatenate(words))
+        self.place[distinct] = np.arange(len(distinct))
+        return distinct

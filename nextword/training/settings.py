@@ -1,5 +1,6 @@
 """The settings that both neural networks share."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -33,7 +34,7 @@ class TrainSettings(Options):
     tied: bool = option(True, "one table of word vectors for input and output")
     dropout: float = option(AUTO, "share of units dropped in training", 0, 0.95)
 
-    batch_size: int = option(AUTO, "rows in a batch", 1, 65536)
+    batch_size: int = option(AUTO, "rows in a batch, for each worker", 1, 65536)
     samples: int = option(200, "random words in each step's softmax; 0 trains the full softmax")
     optimizer: Literal["adam", "adagrad"] = option("adam", "the update rule")
     learning_rate: float = option(AUTO, "at its peak")
@@ -53,3 +54,6 @@ class TrainSettings(Options):
             raise UserError("--resume keeps a run and --overwrite replaces it; give only one")
         if self.steps and self.minutes:
             raise UserError("--minutes chooses the number of steps; leave out --steps")
+
+    def on_target(self, perplexity: float) -> bool:
+        return math.log(perplexity) < (self.target_cost or 0)

@@ -10,6 +10,7 @@ from nextword.training import updates
 from nextword.training.graph import Builder, Graph, look_up, new_program, output_table, word_tables
 from nextword.training.sampler import Sampler
 from nextword.training.settings import TrainSettings
+from nextword.training.team import Team
 
 WARM_UP = 30  # steps
 DECAY = 0.6  # the last share of the steps, over which the rate falls to zero
@@ -19,21 +20,25 @@ SCRATCH = ("dropout_state", "gru_", "lstm_")
 
 class Result(NamedTuple):
     loss: float  # nats a token; with a sampled softmax, lower than the true cost
-    targets: np.ndarray
+    tokens: int  # of the whole team
+    targets: np.ndarray  # of this worker
     guesses: np.ndarray | None
 
 
 class Trainer:
     """Parameters with a colon in their name belong to training; the rest are the model's."""
 
-    def __init__(self, lm: Builder, settings: TrainSettings, counts: np.ndarray) -> None:
-        self.settings, self.workspace = settings, Workspace(settings.device)
+    def __init__(
+        self, lm: Builder, settings: TrainSettings, counts: np.ndarray, team: Team
+    ) -> None:
+        self.settings, self.team, self.workspace = settings, team, Workspace(settings.device)
         self.sampler = Sampler(counts, settings.samples) if settings.samples else None
-        self.memory: list[np.ndarray] = []
         paddle.seed(settings.seed)
         with new_program() as (self.program, startup):
             self._build(lm, len(counts))
         self.workspace.run(startup, {}, [])
+        carried = sum(feed.shape[1] for feed in self.net.memory)
+        self.memory = np.zeros((settings.batch_size, carried), np.float32)  # 0 in others' rows
         unigram = (counts + 0.5) / (counts + 0.5).sum()
         self.workspace.write({"bias": np.log(unigram).astype(np.float32)})
 
@@ -59,13 +64,14 @@ class Trainer:
             bias = paddle.gather(bias, candidates) - data("log_chance", [-1], "float32")
         logits = paddle.matmul(hidden, output, transpose_y=True) + bias  # [targets, candidates]
         targets = data("targets", [-1, 1], "int64")
-        loss = paddle.nn.functional.cross_entropy(logits, targets, reduction="none").mean()
+        costs = paddle.nn.functional.cross_entropy(logits, targets, reduction="none")
+        loss = costs.sum() / data("count", [], "float32")  # the targets of the whole team
         self.fetches = [loss, *self.net.next_memory, *([logits.argmax(1)] * s.error_rate)]
 
         model = self._parameters()
         values = model | rows
         grads = paddle.autograd.ir_backward.grad(loss, list(values.values()))
-        grads = updates.regularised(s, list(values.values()), grads)
+        grads = updates.regularised(s, list(values.values()), list(map(self.team.summed, grads)))
         pace = data("pace", [1], "float32")
         for (name, value), grad in zip(values.items(), grads, strict=True):
             if self.sampler and name in tables:
@@ -79,43 +85,39 @@ class Trainer:
         self.names = list(model)
 
     def step(self, batch: Batch, step: int, steps: int) -> Result:
-        """Make update number `step`, counting from 0, of `steps`."""
-        s, rng = self.settings, np.random.default_rng((self.settings.seed, step))
-        positions = np.flatnonzero(batch.mask)
-        inputs, targets = batch.inputs, batch.targets.ravel()[positions].astype(np.int64)
+        """Make update number `step`, counting from 0, of `steps`, from our share of `batch`."""
+        s, share = self.settings, self.team.share(len(batch.reset))
+        own = batch.part(share)
         pace = min(1, (step + 1) / min(WARM_UP, 1 + steps // 10), (steps - step) / (steps * DECAY))
         feed = {
-            "positions": positions,
+            "positions": np.flatnonzero(own.mask),
+            "count": np.array(np.count_nonzero(batch.mask), "f"),
             "pace": np.array([pace if s.schedule == "decay" else 1], "f"),
         }
-        labels = targets
-        if self.sampler:
-            rows, log_chance, inputs, labels = self.sampler(inputs, targets, rng)
-            feed |= {
-                "rows": rows,
-                "log_chance": log_chance,
-                "candidates": np.arange(len(log_chance)),
-            }
         if s.average:
             feed["share"] = np.array([1 / max(1, step + 1 - int(steps * (1 - s.average)))], "f")
+        inputs, labels = own.inputs, own.targets[own.mask].astype(np.int64)
+        if self.sampler:
+            sample = self.sampler(batch, own, np.random.default_rng((s.seed, step)))
+            feed["rows"], feed["candidates"], feed["log_chance"], inputs, labels = sample
         feed["targets"] = labels[:, None]
-        feed |= {
-            v.name: np.ascontiguousarray(x) for v, x in zip(self.net.words, inputs, strict=True)
-        }
-        for value, rate in self.graph.masks:
-            shape = (*batch.targets.shape, value.shape[-1])
-            kept = rng.integers(1 << 16, size=shape, dtype=np.uint16) >= round(rate * (1 << 16))
-            mask = kept * np.float32(1 / (1 - rate))
-            feed[value.name] = mask if len(value.shape) == 3 else mask.reshape(-1, shape[-1])
+        for value, words in zip(self.net.words, inputs, strict=True):
+            feed[value.name] = np.ascontiguousarray(words)
         for value in self.net.memory:
-            carried = self.memory[0] if self.memory else np.zeros(value.shape[1], np.float32)
-            feed[value.name] = carried * ~batch.reset[:, None]
+            feed[value.name] = self.memory[share] * ~own.reset[:, None]
+        rng = np.random.default_rng((s.seed, step, 1 + self.team.rank))
+        feed |= self.graph.draw_masks(own.targets.shape, rng)
 
-        loss, *self.memory = self.workspace.run(self.program, feed, self.fetches)
-        guesses = self.memory.pop() if s.error_rate else None
+        loss, *others = self.team.run(self.workspace, self.program, feed, self.fetches)
+        guesses = others.pop() if s.error_rate else None
         if guesses is not None and self.sampler:
-            guesses = rows[guesses]
-        return Result(float(loss), targets, guesses)
+            guesses = sample.rows[sample.candidates[guesses]]
+        self.memory[:] = 0
+        for carried in others:
+            self.memory[share] = carried
+        return Result(
+            float(self.team.sum(loss)), int(feed["count"]), own.targets[own.mask], guesses
+        )
 
     def weights(self) -> dict[str, np.ndarray]:
         """The model's weights as they would be saved now."""
@@ -131,8 +133,14 @@ class Trainer:
         self.workspace.write(ours)
 
     def snapshot(self) -> dict[str, np.ndarray]:
-        return self.workspace.read(list(self._parameters())) | {MEMORY: np.array(self.memory)}
+        """All that a checkpoint holds. The workers must call this together."""
+        return self.workspace.read(list(self._parameters())) | {MEMORY: self.team.sum(self.memory)}
 
     def restore(self, snapshot: dict[str, np.ndarray]) -> None:
-        self.memory = list(snapshot[MEMORY])
+        self.memory = snapshot[MEMORY].copy()
         self.workspace.write({name: snapshot[name] for name in self._parameters()})
+
+    def follow_leader(self) -> None:
+        """Start every worker from the leader's weights, optimiser and memory."""
+        if self.team.size > 1:
+            self.restore({name: self.team.copy(array) for name, array in self.snapshot().items()})
