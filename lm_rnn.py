@@ -8,6 +8,7 @@ from typing import Any, Literal
 import data_util
 from nextword.console import command, parse_settings
 from nextword.engine import Value, paddle
+from nextword.models.neural import INPUT_SCALE
 from nextword.options import AUTO, option
 from nextword.summary import print_summary
 from nextword.text.corpus import Batches, Corpus
@@ -21,6 +22,7 @@ from nextword.training.team import leads
 @dataclass(frozen=True)
 class Settings(TrainSettings, data_util.DataSettings):
     cell: Literal["lstm", "gru"] = option("gru", "the recurrent cell")
+    shortcut: bool = option(False, "also predict straight from the last word: slower, but better")
     layout: Literal["stream", "sentences", "windows"] = option(
         "stream", "train on passages, on single sentences, or on the last word of sliding windows"
     )
@@ -30,6 +32,10 @@ class Settings(TrainSettings, data_util.DataSettings):
 
 
 PRESETS: dict[str, dict[str, Any]] = {
+    "best": dict(cell="lstm", shortcut=True, embedding=320, hidden=448, dropout=0.45)
+    | dict(batch_size=48, window=32, passage=512, samples=400, passes=36)
+    | dict(schedule="constant", average=0.4, learning_rate=0.003, table_rate=0.06)
+    | dict(weight_decay=0.06, table_decay=0.4256),
     "classic": TUTORIAL
     | dict(embedding=200, hidden=200, layers=2, layout="sentences", window=61, batch_size=32)
     | dict(vocab_max_size=3000, min_sentence_length=3, max_sentence_length=60)
@@ -48,14 +54,19 @@ def lm(settings: Settings, graph: Graph) -> Network:
     memory = paddle.static.data("memory", [-1, settings.layers * parts * settings.hidden])
     before, after = paddle.split(memory, settings.layers * parts, axis=1), []
 
-    x = graph.embed(words)  # [steps, rows, embedding]
+    x = read = graph.embed(words)  # [steps, rows, embedding]
+    if settings.shortcut:
+        x = read = x * INPUT_SCALE
     for layer in range(settings.layers):
         state = before[layer * parts : (layer + 1) * parts]
         x, state = recurrent(settings, graph, layer, graph.dropout(x, settings.dropout), state)
         after += state
     hidden = graph.dropout(x, settings.dropout).reshape([-1, settings.hidden])
-    if settings.tied and settings.hidden != settings.embedding:
-        hidden = graph.linear("projection", hidden, settings.embedding)
+    if settings.shortcut:
+        read = graph.dropout(read, settings.dropout).reshape([-1, settings.embedding])
+        hidden = paddle.concat([hidden, read], axis=1)
+    if hidden.shape[1] != settings.output_width:
+        hidden = graph.linear("projection", hidden, settings.output_width)
     return Network([words], hidden, [memory], [paddle.concat(after, axis=1)])
 
 

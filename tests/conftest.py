@@ -76,6 +76,7 @@ def trained(corpus, tmp_path_factory):
             lm_rnn,
             dict(layers=2, embedding=16, tied=False, samples=0, passes=3, dropout=0.0),
         ),
+        "shortcut": (lm_rnn, dict(shortcut=True, embedding=16, learning_rate=0.01)),
         "ngram": (lm_ngram, dict(batch_size=64, learning_rate=0.005)),
         "bigram": (lm_ngram, dict(order=2, layers=2, activation="sigmoid", batch_size=64)),
     }
@@ -118,6 +119,7 @@ def models(trained, corpus, tmp_path_factory):
         "onnx-gru": lambda out: export(out, "gru"),
         "onnx-lstm": lambda out: export(out, "lstm"),
         "onnx-untied": lambda out: export(out, "untied"),
+        "onnx-shortcut": lambda out: export(out, "shortcut"),
         "onnx-ngram": lambda out: export(out, "ngram"),
         "onnx-int8-ngram": lambda out: export(out, "ngram", int8=True),
         "onnx-int8": lambda out: export(out, "gru", int8=True),

@@ -40,13 +40,15 @@ def linear(w, name, x):
 
 
 def recurrent(w, s, history):
-    cell, outputs = {"gru": gru, "lstm": lstm}[s["cell"]], w["embedding"][history]
+    cell = {"gru": gru, "lstm": lstm}[s["cell"]]
+    outputs = read = w["embedding"][history] * (4 if s["shortcut"] else 1)
     for layer in range(s["layers"]):
         h = c = np.zeros(s["hidden"])
         inputs, outputs = outputs, []
         for x in inputs:
             h, c = cell(lambda name, layer=layer: w[f"layer{layer}.{name}"], x, h, c)
             outputs.append(h)
+    h = np.append(h, read[-1]) if s["shortcut"] else h
     return linear(w, "projection", h) if "projection.weight" in w else h
 
 
@@ -59,7 +61,7 @@ def feed_forward(w, s, history):
     return 0.4 * (x - x.mean()) / np.sqrt(x.var() + 1e-5)
 
 
-@pytest.mark.parametrize("name", ["gru", "lstm", "untied", "ngram", "bigram"])
+@pytest.mark.parametrize("name", ["gru", "lstm", "untied", "shortcut", "ngram", "bigram"])
 def test_the_saved_programs_compute_the_equations(trained, name):
     folder = find_model(trained(name))
     model, w = open_model(folder), dict(np.load(folder / "weights.npz"))
@@ -78,7 +80,7 @@ def test_the_saved_programs_compute_the_equations(trained, name):
     assert np.allclose(model.logprobs(Sequences.of([ids])), chosen, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["gru", "lstm", "untied", "ngram"])
+@pytest.mark.parametrize("name", ["gru", "lstm", "untied", "shortcut", "ngram"])
 def test_a_saved_model_scores_as_it_did_in_training(trained, corpus, name):
     folder = find_model(trained(name))
     model, manifest = open_model(folder), read_record(folder / "model.json")
@@ -170,6 +172,14 @@ def test_a_first_step_is_the_rate_against_the_gradient_plus_decay(corpus, optimi
     clear = np.abs(gradient) > 1e-3
     assert clear.any()
     assert np.allclose(after["layer0.weight"][clear], expected[clear], atol=2e-5)
+
+
+@pytest.mark.parametrize("samples", [0, 5])
+def test_table_decay_spreads_a_passes_shrinking_over_its_steps(corpus, samples):
+    how = dict(steps=4, passes=2, samples=samples, table_rate=0.1)
+    plain, decayed = (one_step(corpus, table_decay=decay, **how)[1][1] for decay in (0.0, 0.2))
+    assert np.allclose(decayed["embedding"], 0.9 * plain["embedding"])
+    assert np.array_equal(decayed["bias"], plain["bias"])
 
 
 def test_averaging_saves_the_mean_of_the_latest_updates(corpus):

@@ -12,7 +12,7 @@ import nextword
 from nextword.text.tokenizer import Tokenizer
 
 
-@pytest.mark.parametrize("name", ["gru", "lstm", "untied", "ngram"])
+@pytest.mark.parametrize("name", ["gru", "lstm", "untied", "shortcut", "ngram"])
 def test_an_export_scores_as_its_source_does(models, name):
     text = farm(9, 3).replace("\n", " <eos> ")
     source, export = (nextword.load(models(n)).score(text) for n in (name, f"onnx-{name}"))

@@ -13,6 +13,7 @@ from nextword.text.tokenizer import Tokenizer
 from nextword.text.vocab import Vocab
 
 ROWS, TOKENS = 64, 2048  # sequences and tokens in one run of the sequence program
+INPUT_SCALE = 4.0  # of the word vectors that a recurrent network with a shortcut reads
 NORM_SCALE = 0.4  # of the feed-forward network's normalised output
 
 
@@ -32,6 +33,7 @@ class Programs(NamedTuple):
 class NeuralState(NamedTuple):
     words: list[int]  # the last `context` tokens
     memory: np.ndarray
+    hidden: np.ndarray
     logprobs: np.ndarray
 
 
@@ -105,6 +107,17 @@ class NeuralModel(Model):
                 result[at] = self._output(hidden, np.arange(len(at)), ids[at])
         return super().logprobs(sequences, states) if np.isnan(result).any() else result
 
+    def hidden(self, sequences: Sequences, states: Sequence[State]) -> np.ndarray:
+        """The vector that predicts each of `sequences.ids`."""
+        ids, starts, lengths = sequences.ids, sequences.starts, sequences.lengths
+        result = np.empty((len(ids), len(self._start.hidden)), np.float32)
+        for group in sequences.longest_first(ROWS):
+            now = [states[row] for row in group]
+            result[starts[group]] = [state.hidden for state in now]
+            for at, hidden in self._hidden(ids, starts[group], lengths[group], now):
+                result[at] = hidden
+        return result
+
     def shared_logprobs(self, sequences: Sequences) -> np.ndarray:
         """Walk the tree of prefixes a level at a time, running the network once for each."""
         ids, lengths, start = sequences.ids, sequences.lengths, self._start
@@ -162,9 +175,8 @@ class NeuralModel(Model):
             before, done = words[-self.context :], done + len(time)
 
     def _step(self, words: np.ndarray, memory: np.ndarray) -> list[NeuralState]:
-        logits, _, memory = self._run(self.programs.step, words, memory)
-        logprobs = log_softmax(logits)
-        return [NeuralState(own, memory[n], logprobs[n]) for n, own in enumerate(words.T.tolist())]
+        logits, hidden, memory = self._run(self.programs.step, words, memory)
+        return list(map(NeuralState, words.T.tolist(), memory, hidden, log_softmax(logits)))
 
     def _run(self, program: Callable, words: np.ndarray, memory: np.ndarray) -> list[np.ndarray]:
         feeds = contexts(words, self.context, self.vocab.eos)

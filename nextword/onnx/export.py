@@ -15,7 +15,7 @@ from onnx.external_data_helper import set_external_data
 
 from nextword.errors import UserError
 from nextword.files import drafting, write_json
-from nextword.models.neural import NORM_SCALE, Programs, feed_names
+from nextword.models.neural import INPUT_SCALE, NORM_SCALE, Programs, feed_names
 from nextword.models.saved import WEIGHTS, open_folder, refuse_folder, write_manifest
 
 DATA = "weights.bin"
@@ -95,7 +95,10 @@ class Network:
         memory = self.op("Reshape", "memory", self.const([0, -1, size]))
         memory = self.op("Transpose", memory, perm=[1, 0, 2])  # [layers × parts, rows, size]
         parts = 2 if cell == "lstm" else 1
-        x, after = self.embed("words"), list[str]()
+        x = read = self.embed("words")
+        if shortcut := self.settings.get("shortcut"):
+            x = read = self.op("Mul", x, self.const(INPUT_SCALE))
+        after: list[str] = []
         for layer in range(self.settings["layers"]):
             ih, hh, *biases = (
                 np.concatenate([np.split(array, len(GATES[cell]))[n] for n in GATES[cell]])[None]
@@ -113,7 +116,7 @@ class Network:
                 helper.make_node(cell.upper(), inputs, names, hidden_size=size, **how)
             )
             x, after = self.op("Squeeze", names[0], self.const([1])), after + names[1:]
-        hidden = self.op("Flatten", x, axis=2)
+        hidden = self.op("Flatten", self.op("Concat", x, read, axis=2) if shortcut else x, axis=2)
         if "projection.weight" in self.weights:
             hidden = self.linear("projection", hidden)
         return hidden, self.op("Squeeze", self.op("Concat", *after, axis=2), self.const([0]))

@@ -35,7 +35,7 @@ class Graph:
         """The masks' feeds, for a batch whose `tokens` are [steps, rows]."""
         feed = {}
         for mask, rate in self.masks:
-            shape = (*tokens, mask.shape[-1]) if -1 in mask.shape else mask.shape
+            shape = (*tokens, mask.shape[-1])
             kept = rng.integers(1 << 16, size=shape, dtype=np.uint16) >= round(rate * (1 << 16))
             scaled = kept * np.float32(1 / (1 - rate))
             feed[mask.name] = scaled.reshape(-1, *shape[1 - len(mask.shape) :])

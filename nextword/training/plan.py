@@ -20,7 +20,7 @@ from nextword.training.trainer import Trainer
 
 S = TypeVar("S", bound=TrainSettings)
 
-SHAPE = ("embedding", "hidden", "layers", "tied", "cell", "order", "activation")
+SHAPE = ("embedding", "hidden", "layers", "tied", "cell", "shortcut", "order", "activation")
 MOST_PASSES = 30  # more only learns the text by heart
 USUAL_SAMPLE = 800  # words
 SHARERS = 4  # workers that divide the usual batch; each further one adds a share of that size
@@ -60,7 +60,8 @@ def open_base(family: Family, settings: TrainSettings) -> Base | None:
         )
     if settings.out and Path(settings.out).resolve() in (folder.resolve(), folder.resolve().parent):
         raise UserError("--out is the model that --init-from reads; choose another --out")
-    shape = {name: value for name, value in manifest["settings"].items() if name in SHAPE}
+    saved = vars(type(settings)(**manifest["settings"]))
+    shape = {name: value for name, value in saved.items() if name in SHAPE}
     for name, value in shape.items():
         if getattr(settings, name) not in (value, getattr(type(settings), name)):
             raise UserError(

@@ -42,6 +42,7 @@ class TrainSettings(Options):
     schedule: Literal["decay", "constant"] = option("decay", "decay: up, flat, then down to zero")
     l2: float = option(0.0, "adds l2 / 2 times the squared weights to the loss")
     weight_decay: float = option(AUTO, "weights shrink by this times the rate, each step")
+    table_decay: float = option(0.0, "the word tables shrink at this rate, for each pass", 0, 1)
     clip: float = option(0.0, "largest norm of the gradient; 0 for no limit")
     average: float = option(0.0, "save the mean weights over this last share of the steps", 0, 1)
 
@@ -54,6 +55,11 @@ class TrainSettings(Options):
             raise UserError("--resume keeps a run and --overwrite replaces it; give only one")
         if self.steps and self.minutes:
             raise UserError("--minutes chooses the number of steps; leave out --steps")
+
+    @property
+    def output_width(self) -> int:
+        """Of the vector that the output layer sees."""
+        return self.embedding if self.tied else self.hidden
 
     def on_target(self, perplexity: float) -> bool:
         return math.log(perplexity) < (self.target_cost or 0)

@@ -78,6 +78,10 @@ class Trainer:
                 updates.update_rows(s, name, tables[name], ids, value, grad, pace)
             else:
                 updates.update(s, name, value, grad, pace)
+        if s.table_decay:
+            decay = pace * data("table_decay", [1], "float32")
+            for name in tables.keys() - {"bias"}:
+                updates.shrink(tables[name], decay)
         if s.average:
             share = data("share", [1], "float32")
             for name, value in model.items():
@@ -94,6 +98,8 @@ class Trainer:
             "count": np.array(np.count_nonzero(batch.mask), "f"),
             "pace": np.array([pace if s.schedule == "decay" else 1], "f"),
         }
+        if s.table_decay:
+            feed["table_decay"] = np.array([s.table_decay * s.passes / steps], "f")
         if s.average:
             feed["share"] = np.array([1 / max(1, step + 1 - int(steps * (1 - s.average)))], "f")
         inputs, labels = own.inputs, own.targets[own.mask].astype(np.int64)

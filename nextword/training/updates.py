@@ -26,7 +26,7 @@ def update(settings: TrainSettings, name: str, value: Value, grad: Value, pace: 
     squares = parameter(f"{name}:squares", value.shape)
     if settings.optimizer == "adagrad":
         if decay:
-            ops.scale_(value, 1 - rate * decay, 0.0, True)
+            shrink(value, rate * decay)
         ops.adagrad_(value, grad, squares, rate, None, 1e-6, False)
         return
     mean = parameter(f"{name}:mean", value.shape)
@@ -61,6 +61,10 @@ def update_rows(
     ops.scatter_(squares, ids, total, True)
     step = paddle.rsqrt(total + 1e-16) * (pace * settings.table_rate)
     ops.scatter_(table, ids, rows - grad * step, True)
+
+
+def shrink(value: Value, share: Value) -> None:
+    ops.scale_(value, 1 - share, 0.0, True)
 
 
 def update_average(name: str, value: Value, share: Value) -> None:
