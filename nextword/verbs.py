@@ -111,7 +111,7 @@ def mix(flags: Namespace) -> None:
     for path, weight in zip(flags.model, facts["weights"], strict=True):
         print(f"{weight:.3f}\t{path}")
     if flags.cache:
-        print("Cache: weight {weight:.3f}, decay {decay}".format(**facts["cache"]))
+        print("Cache:", ", ".join(f"{name} {value:.3g}" for name, value in facts["cache"].items()))
     print(f"Perplexity on {flags.tune}: {facts['scores']['validation']['perplexity']:.2f}")
 
 

@@ -7,6 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nextword.models.base import Model, Sequences
+from nextword.models.caches import Cache, KeyedCache
+from nextword.models.mixture import Mixture
 from nextword.models.saved import open_model
 from nextword.tasks.beam import beam_search
 from nextword.tasks.predict import top_words
@@ -29,10 +31,13 @@ PIECES = [
     *"\t\xa0\x1c\ufeff",
 ]
 NEURAL = ["gru", "lstm", "ngram", "bigram", "onnx-lstm", "onnx-ngram", "onnx-int8"]
+CACHES = {"aged": Cache(0.3, 0.998), "keyed": KeyedCache(0.8, 0.99, 6.0)}
 
 
-@pytest.fixture(scope="module", params=[*NEURAL, "counts", "pruned", "unigram", "arpa", "mixture"])
+@pytest.fixture(scope="module", params=[*NEURAL, "counts", "pruned", "unigram", "arpa", *CACHES])
 def model(request, models):
+    if cache := CACHES.get(request.param):
+        return Mixture([open_model(models(name)) for name in ("arpa", "gru")], [0.4, 0.6], cache)
     return open_model(models(request.param))
 
 

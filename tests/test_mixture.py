@@ -4,11 +4,14 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from conftest import farm
 
 import lm_count
 import nextword
 from nextword import UserError
-from nextword.models.mixture import Cache, Mixture
+from nextword.models.base import Sequences
+from nextword.models.caches import Cache, KeyedCache
+from nextword.models.mixture import Mixture
 from nextword.models.saved import open_model
 
 
@@ -44,6 +47,39 @@ def test_the_cache_wins_on_bursty_text_and_belongs_to_one_caller():
     before = model.predict("")
     assert model.predict("h h h")[0].word == "h"
     assert model.predict("") == before
+
+
+def test_a_keyed_cache_follows_its_formula_far_past_its_window(models):
+    network = open_model(models("gru"))
+    ids = network.vocab.encode(network.tokenizer.tokens(farm(450, 5)))
+    states = [network.start()]
+    for id in ids:
+        states += network.advance(states[-1:], [[id]])
+    keys = np.array([state.hidden / np.linalg.norm(state.hidden) for state in states])
+    scores = Mixture([network], [1.0], KeyedCache(0.8, 0.99, 6.0)).logprobs(Sequences.of([ids]))
+    for at in (0, 1, 7, 250, 2000, 2001, len(ids) - 1):
+        past = np.arange(max(0, at - 2000), at)
+        votes = np.exp(6 * (keys[past] @ keys[at] - 1)) / (1 + 0.01 * (at - past))
+        share = 0.8 * votes.sum() ** 0.5 / (votes.sum() ** 0.5 + 3)
+        cached = votes[ids[past] == ids[at]].sum() / votes.sum() if at else 0
+        expected = (1 - share) * np.exp(states[at].logprobs[ids[at]]) + share * cached
+        assert np.exp(scores[at]) == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_keyed_cache_learns_what_follows_what(models):
+    Path("tune.txt").write_text("the cat often barks\nthe dog never purrs\n" * 50)
+    assert "sharpness" in nextword.mix([models("gru")], "tune.txt", "mixed", cache=True)["cache"]
+    model, read = nextword.load("mixed"), Path("tune.txt").read_text()
+    assert model.predict("the cat often")[0].word == "purrs"
+    assert model.predict(read + "the cat often")[0].word == "barks"
+    assert model.predict(read + "the dog never")[0].word == "purrs"
+
+
+def test_probabilities_too_faint_for_single_precision_survive_mixing():
+    Path("m.arpa").write_text("\\data\\\nngram 1=2\n\\1-grams:\n0 </s>\n-60 rare\n\\end\\\n")
+    model = Mixture([open_model("m.arpa")], [1.0])
+    logprob = model.next_logprobs([model.start()])[0, model.vocab.ids["rare"]]
+    assert logprob == pytest.approx(-60 * math.log(10))
 
 
 def test_members_with_different_tokenisers_are_refused():

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import data_util
+import lm_rnn
 import nextword
 from nextword import UserError
 from nextword.models.saved import find_model, open_model
@@ -48,6 +49,13 @@ def test_a_newer_format_is_refused(copy):
 def test_models_saved_by_every_release_score_as_they_did(name):
     score = nextword.load(SAVED / name).score("The keeper lights the 灯")
     assert score.token_logprobs == pytest.approx(RELEASED[name], abs=1e-4)
+
+
+def test_a_model_from_before_a_setting_keeps_its_shape_when_adapted(corpus):
+    how = dict(train=corpus, init_from=SAVED / "format-1/rnn", steps=2)
+    assert "purrs" in open_model(lm_rnn.train(lm_rnn.Settings(**how))).vocab.words
+    with pytest.raises(UserError, match="has shortcut False"):
+        lm_rnn.train(lm_rnn.Settings(**how, shortcut=True))
 
 
 def test_a_vocabulary_saved_in_format_1_opens():

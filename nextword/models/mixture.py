@@ -2,47 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nextword.models.base import Ids, Model, Sequences, State
+from nextword.models.caches import Cache, KeyedCache, Recent
+from nextword.models.neural import NeuralModel
 from nextword.text.vocab import Vocab
 
-WINDOW = 1000  # tokens that the cache remembers
-
-
-class Cache(NamedTuple):
-    """The token of `age` steps ago gets `weight` × (1 - decay) × decay^age of the probability.
-
-    What an empty or part-filled cache does not hand out stays with the models.
-    """
-
-    weight: float = 0.0
-    decay: float = 0.99
-
-    def shares(self, tokens: int) -> np.ndarray:
-        """By age, before `weight`."""
-        return (1 - self.decay) * self.decay ** np.arange(tokens)
-
-    def recall(self, ids: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Before `weight`: each id's share of its cache of `seen` tokens, and all ids' share."""
-        seen, shares = np.minimum(seen, WINDOW), self.shares(WINDOW)
-        order = np.argsort(ids, kind="stable")
-        repeat = ids[order[1:]] == ids[order[:-1]]
-        previous = np.full(len(ids), -WINDOW - 1)  # the last place with the same word
-        previous[order[1:][repeat]] = order[:-1][repeat]
-        own, at, earlier = np.zeros(len(ids)), np.arange(len(ids)), previous
-        while (near := at - earlier <= seen[at]).any():
-            at, earlier = at[near], earlier[near]
-            own[at] += shares[at - earlier - 1]
-            earlier = previous[earlier]
-        return own, 1 - self.decay**seen
+FAINT = 1e-30  # a smaller probability needs double precision
 
 
 class MixtureState(NamedTuple):
     members: tuple[State, ...]
-    recent: np.ndarray  # oldest first
+    recent: Recent
 
 
 @dataclass(eq=False)
@@ -52,7 +26,7 @@ class Mixture(Model):
 
     members: Sequence[Model]
     weights: Sequence[float]
-    cache: Cache = Cache()
+    cache: Cache | KeyedCache = Cache()
 
     def __post_init__(self) -> None:
         # An ARPA file has no tokeniser of its own to insist on.
@@ -65,9 +39,13 @@ class Mixture(Model):
             self.discounts.append((lacks * -np.log(lacks.sum())).astype(np.float32))
             counts = np.maximum(counts, member.vocab.counts[ids] * ~lacks)
         self.vocab = Vocab(words, counts)
+        self.alike = [member.vocab.words == words for member in self.members]
+        # A keyed cache takes its keys from the first of these.
+        self.networks = [(n, m) for n, m in enumerate(self.members) if isinstance(m, NeuralModel)]
+        self.keyed = isinstance(self.cache, KeyedCache)
 
     def start(self) -> State:
-        return MixtureState(tuple(m.start() for m in self.members), np.empty(0, np.int32))
+        return MixtureState(tuple(m.start() for m in self.members), Recent())
 
     def advance(self, states: Sequence[State], tokens: Sequence[Ids]) -> list[State]:
         runs = [np.asarray(run, np.int32) for run in tokens]
@@ -75,26 +53,37 @@ class Mixture(Model):
             member.advance([s.members[n] for s in states], [self.own_ids[n][run] for run in runs])
             for n, member in enumerate(self.members)
         ]
-        return [
-            MixtureState(
-                tuple(own), np.append(s.recent, run)[-WINDOW:] if self.cache.weight else s.recent
-            )
-            for s, run, *own in zip(states, runs, *moved, strict=True)
-        ]
+        recent = [state.recent for state in states]
+        if self.cache.weight:
+            text = Sequences.of(runs)
+            keys = text.split(self.keys(text, states)) if self.keyed else [None] * len(runs)
+            recent = list(map(Recent.then, recent, runs, keys))
+        return list(map(MixtureState, zip(*moved, strict=True), recent))
 
     def next_logprobs(self, states: Sequence[State]) -> np.ndarray:
-        probs = np.zeros((len(states), len(self.vocab)))
+        probs = self._next_probs(states, np.float32)
+        if probs.min(initial=1) < FAINT:
+            probs = self._next_probs(states, np.float64)
+        with np.errstate(divide="ignore"):
+            return np.log(probs, out=probs).astype(np.float32, copy=False)
+
+    def _next_probs(self, states: Sequence[State], kind: type) -> np.ndarray:
+        probs: Any = 0
         for n, member in enumerate(self.members):
             own = member.next_logprobs([state.members[n] for state in states])
-            shared = own.take(self.own_ids[n], 1) + self.discounts[n]
-            probs += self.weights[n] * np.exp(shared, dtype=np.float64)
-        for row, state in zip(probs, states, strict=True):
-            if len(state.recent):
-                shares = self.cache.weight * self.cache.shares(len(state.recent))
+            if not self.alike[n]:
+                own = own.take(self.own_ids[n], 1) + self.discounts[n]
+            own = own.astype(kind, copy=False)
+            np.exp(own, out=own)
+            own *= self.weights[n]
+            probs = np.add(own, probs, out=own)
+        for row, (members, recent) in zip(probs, states, strict=True):
+            if len(recent.ids):
+                key: Any = self.keyed and _unit(members[self.networks[0][0]].hidden)
+                shares = (self.cache.weight * self.cache.shares(recent, key)).astype(kind)
                 row *= 1 - shares.sum()
-                np.add.at(row, state.recent[::-1], shares)
-        with np.errstate(divide="ignore"):
-            return np.log(probs).astype(np.float32)
+                np.add.at(row, recent.ids, shares)
+        return probs
 
     def logprobs(self, sequences: Sequences, states: Sequence[State] | None = None) -> np.ndarray:
         return self._combine(self.member_probs(sequences, states), sequences, states)
@@ -107,7 +96,9 @@ class Mixture(Model):
     ) -> np.ndarray:
         probs = np.asarray(self.weights) @ members
         if self.cache.weight:
-            own, everyone = recalled(self.cache, sequences, states)
+            states = states or [self.start()] * len(sequences.ends)
+            keys: Any = self.keyed and self.keys(sequences, states)
+            own, everyone = self.cache.recall(sequences, keys, [s.recent for s in states])
             probs = probs * (1 - self.cache.weight * everyone) + self.cache.weight * own
         with np.errstate(divide="ignore"):
             return np.log(probs).astype(np.float32)
@@ -124,17 +115,12 @@ class Mixture(Model):
             rows.append(logprobs + self.discounts[n][sequences.ids])
         return np.exp(np.array(rows, np.float64))
 
+    def keys(self, sequences: Sequences, states: Sequence[State]) -> np.ndarray:
+        """[tokens, width], for a keyed cache."""
+        n, network = self.networks[0]
+        own = Sequences(self.own_ids[n][sequences.ids], sequences.ends)
+        return _unit(network.hidden(own, [state.members[n] for state in states]))
 
-def recalled(
-    cache: Cache, sequences: Sequences, states: Sequence[State] | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """`Cache.recall` for sequences, each after what its state remembers."""
-    whole, known = sequences, np.zeros(len(sequences.ends), np.int64)
-    if states is not None:
-        pairs = zip(states, sequences.split(), strict=True)
-        whole = Sequences.of([np.append(state.recent, run) for state, run in pairs])
-        known = whole.lengths - sequences.lengths
-    seen = np.arange(len(whole.ids)) - np.repeat(whole.starts, whole.lengths)
-    new = seen >= np.repeat(known, whole.lengths)
-    own, everyone = cache.recall(whole.ids, seen)
-    return own[new], everyone[new]
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / (np.linalg.norm(vectors, axis=-1, keepdims=True) + 1e-20)

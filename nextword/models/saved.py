@@ -13,14 +13,15 @@ from nextword.counts.trie import Trie, open_trie
 from nextword.errors import UserError, needs_extra
 from nextword.files import refuse_existing, write_json
 from nextword.models.base import Model
+from nextword.models.caches import Cache, KeyedCache
 from nextword.models.counts import CountModel
-from nextword.models.mixture import Cache, Mixture
+from nextword.models.mixture import Mixture
 from nextword.models.neural import NeuralModel
 from nextword.options import Options
 from nextword.text.tokenizer import Tokenizer
 from nextword.text.vocab import Vocab, read_vocab
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, RUN, VOCAB, WEIGHTS = "model.json", "run.json", "vocab.txt", "weights.npz"
 MODELS = Path("models")
 MAPPED = 1 << 24  # a larger memory-mapped array is checked by size alone, so that it opens at once
@@ -165,7 +166,8 @@ def open_model(path: str | Path, device: str = "cpu") -> Model:
     if manifest["kind"] == "mixture":
         weights = read_record(folder / MANIFEST, "weights", "cache")["weights"]
         members = [open_model(folder / f"member-{n + 1}", device) for n in range(len(weights))]
-        return Mixture(members, weights, Cache(**manifest["cache"]))
+        cache = KeyedCache if "sharpness" in manifest["cache"] else Cache
+        return Mixture(members, weights, cache(**manifest["cache"]))
 
     manifest = read_record(folder / MANIFEST, "context", "memory")
     if manifest["kind"] == "onnx":

@@ -11,7 +11,8 @@ from nextword.console import log
 from nextword.errors import UserError
 from nextword.files import drafting
 from nextword.models.base import Sequences
-from nextword.models.mixture import Cache, Mixture, recalled
+from nextword.models.caches import Cache, KeyedCache, Recent
+from nextword.models.mixture import Mixture
 from nextword.models.saved import copy_model, open_model, refuse_folder, save_counts, write_manifest
 from nextword.tasks.score import Perplexity, perplexity
 from nextword.text.reading import read_text
@@ -19,6 +20,7 @@ from nextword.text.tokenizer import Tokenizer
 from nextword.text.vocab import encode_text
 
 DECAYS = (0.9, 0.97, 0.99, 0.995, 0.998)
+SHARPNESSES = (6.0, 10.0, 15.0)
 ROUNDS = 100
 
 
@@ -51,8 +53,13 @@ def mix(
     sequences = Sequences.of([ids]) if stream else Sequences.sentences(ids, mixture.vocab.eos)
     log.info(f"Scoring {len(ids):,} tokens with each model")
     probs = mixture.member_probs(sequences, None)
-    tries = [Cache(0.1, decay) for decay in DECAYS] if cache else [Cache()]
-    logprob, weights, best = max(_fit(probs, start, sequences) for start in tries)
+    tries: list[Cache | KeyedCache] = [Cache(0.1, d) for d in DECAYS] if cache else [Cache()]
+    keys: Any = None
+    if cache and mixture.networks:
+        tries += [KeyedCache(0.5, 0.99, sharpness) for sharpness in SHARPNESSES]
+        keys = mixture.keys(sequences, [mixture.start()])
+    empty = [Recent()] * len(sequences.ends)
+    logprob, weights, best = max(_fit(probs, c, c.recall(sequences, keys, empty)) for c in tries)
     total = logprob if probs.any(0).all() else -math.inf
     result = Perplexity(
         perplexity(total, len(ids)), len(ids), int((ids == mixture.vocab.unk).sum())
@@ -71,12 +78,14 @@ def mix(
     return facts
 
 
-def _fit(probs: np.ndarray, cache: Cache, text: Sequences) -> tuple[float, list[float], Cache]:
+def _fit(
+    probs: np.ndarray, cache: Cache | KeyedCache, recalled: np.ndarray
+) -> tuple[float, list[float], Cache | KeyedCache]:
     """Expectation-maximisation. Returns the log-likelihood, and the weights that give it."""
     possible = probs.any(0)
     if not possible.any():
         raise UserError("these models give the --tune text no probability; add a smoothed one")
-    own, everyone = (part[possible] for part in recalled(cache, text, None))
+    own, everyone = recalled[:, possible]
     probs, weights, share = probs[:, possible], np.full(len(probs), 1 / len(probs)), cache.weight
     for _ in range(ROUNDS):
         models = weights @ probs
@@ -84,4 +93,4 @@ def _fit(probs: np.ndarray, cache: Cache, text: Sequences) -> tuple[float, list[
         weights *= probs @ ((1 - share * everyone) / total)
         weights /= weights.sum()
         share *= np.mean((own + (1 - everyone) * models) / total)
-    return float(np.log(total).sum()), weights.tolist(), Cache(float(share), cache.decay)
+    return float(np.log(total).sum()), weights.tolist(), cache._replace(weight=float(share))

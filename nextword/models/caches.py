@@ -1,0 +1,101 @@
+"""Caches, which hand a share of the probability to the words just read.
+
+Each gives its shares before its `weight`. What it does not hand out stays with the models.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nextword.models.base import Sequences
+
+WINDOW, KEYED_WINDOW = 1000, 2000  # tokens remembered
+BLOCK = 125  # keys
+DOUBT = 3.0  # a keyed cache hands out half of its weight when its votes sum to the square of this
+
+
+class Recent(NamedTuple):
+    """The tokens that a cache holds, oldest first."""
+
+    ids: np.ndarray = np.empty(0, np.int32)
+    keys: tuple[np.ndarray, ...] = ()  # in blocks, which later states share
+
+    def then(self, ids: np.ndarray, keys: np.ndarray | None) -> "Recent":
+        if keys is None:
+            return Recent(np.append(self.ids, ids)[-WINDOW:])
+        blocks = list(self.keys[-(KEYED_WINDOW // BLOCK + 1) :])
+        if blocks and len(blocks[-1]) < BLOCK:
+            keys = np.concatenate([blocks.pop(), keys])
+        blocks.append(keys[-KEYED_WINDOW:].copy())
+        return Recent(np.append(self.ids, ids)[-KEYED_WINDOW:], tuple(blocks))
+
+
+class Cache(NamedTuple):
+    """The token of `age` steps ago gets (1 - decay) × decay^age."""
+
+    weight: float = 0.0
+    decay: float = 0.99
+
+    def shares(self, recent: Recent, key: np.ndarray | None = None) -> np.ndarray:
+        """For each of `recent.ids`."""
+        return (1 - self.decay) * self.decay ** np.arange(len(recent.ids))[::-1]
+
+    def recall(self, text: Sequences, keys: object, before: Sequence[Recent]) -> np.ndarray:
+        """[2, tokens]: each token's share of its own cache, and the share of all words."""
+        whole = text
+        if any(len(recent.ids) for recent in before):
+            pairs = zip(before, text.split(), strict=True)
+            whole = Sequences.of([np.append(recent.ids, run) for recent, run in pairs])
+        ids, at = whole.ids, np.arange(len(whole.ids))
+        new = at >= np.repeat(whole.ends - text.lengths, whole.lengths)
+        seen = np.minimum(at - np.repeat(whole.starts, whole.lengths), WINDOW)
+        order = np.argsort(ids, kind="stable")
+        repeat = ids[order[1:]] == ids[order[:-1]]
+        previous = np.full(len(ids), -WINDOW - 1)  # the last place with the same word
+        previous[order[1:][repeat]] = order[:-1][repeat]
+        own, earlier, shares = np.zeros(len(ids)), previous, self.shares(Recent(np.empty(WINDOW)))
+        while (near := at - earlier <= seen[at]).any():
+            at, earlier = at[near], earlier[near]
+            own[at] += shares[earlier - at]
+            earlier = previous[earlier]
+        return np.array([own[new], 1 - self.decay ** seen[new]])
+
+
+class KeyedCache(NamedTuple):
+    """A token votes for its word by how like its key is to the present one, and by its age.
+
+    A key is the unit-length hidden vector that predicted the token (Grave et al., 2017).
+    """
+
+    weight: float
+    decay: float
+    sharpness: float
+
+    def shares(self, recent: Recent, key: np.ndarray) -> np.ndarray:
+        cosines = np.concatenate([block @ key for block in recent.keys])[-len(recent.ids) :]
+        return self._shares(cosines[None])[0]
+
+    def recall(self, text: Sequences, keys: np.ndarray, before: Sequence[Recent]) -> np.ndarray:
+        result = np.zeros((2, len(text.ids)))
+        for recent, start, end in zip(before, text.starts, text.ends, strict=True):
+            for at in range(start, end, 2 * BLOCK):
+                part = slice(at, min(at + 2 * BLOCK, end))
+                ids, own = np.append(recent.ids, text.ids[part]), keys[part]
+                cosines = own @ np.concatenate([*recent.keys, own])[-len(ids) :].T
+                shares = self._shares(cosines[:, :-1])
+                result[0, part] = shares.sum(1, where=ids[:-1] == text.ids[part, None])
+                result[1, part] = shares.sum(1)
+                recent = recent.then(text.ids[part], own) if part.stop < end else recent
+        return result
+
+    def _shares(self, cosines: np.ndarray) -> np.ndarray:
+        """[tokens in a row, all tokens before the last of them]"""
+        rows, held = cosines.shape
+        ages = np.arange(held, -rows, -1, dtype=np.float32)
+        fading = ((ages > 0) & (ages <= KEYED_WINDOW)) / (1 + (1 - self.decay) * np.abs(ages))
+        votes = np.exp(self.sharpness * (cosines - 1))
+        votes *= np.lib.stride_tricks.sliding_window_view(fading, held)[rows - 1 :: -1]
+        root = np.sqrt(votes.sum(1, keepdims=True)) + 1e-20
+        votes /= root * (root + DOUBT)
+        return votes
