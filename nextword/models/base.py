@@ -1,6 +1,7 @@
 """The one interface of every model. All log-probabilities are natural logs."""
 
 import itertools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -14,7 +15,6 @@ State: TypeAlias = Any  # never changed once made, so a caller may keep it and b
 Ids: TypeAlias = Sequence[int] | np.ndarray
 
 CELLS = 1 << 22  # numbers in one batch of next-token distributions
-STRETCH = 256
 
 
 class Sequences(NamedTuple):
@@ -94,13 +94,14 @@ class Model(ABC):
         """Visit every position of `sequences`, many at a time, in no promised order."""
         states = [self.start()] * len(sequences.ends) if states is None else states
         # Cut long sequences into stretches, which can then be stepped through side by side.
-        firsts, cuts = [], []
+        # A cut costs about as much as a step, so there should be about as many of each.
+        firsts, cuts, stretch = [], [], min(256, 32 + math.isqrt(len(sequences.ids)))
         for state, start, end in zip(states, sequences.starts, sequences.ends, strict=True):
-            for at in range(start, end, STRETCH):
+            for at in range(start, end, stretch):
                 if at > start:
-                    [state] = self.advance([state], [sequences.ids[at - STRETCH : at]])
+                    [state] = self.advance([state], [sequences.ids[at - stretch : at]])
                 firsts.append(state)
-                cuts.append(min(at + STRETCH, end))
+                cuts.append(min(at + stretch, end))
         stretches = Sequences(sequences.ids, np.array(cuts, np.int64))
         starts = stretches.starts
         for group in stretches.longest_first(max(1, CELLS // 4 // len(self.vocab))):

@@ -13,7 +13,7 @@ from unicodedata import normalize
 import numpy as np
 
 from nextword.errors import UserError
-from nextword.models.base import Model, Sequences, Stop
+from nextword.models.base import Model, Sequences, State, Stop
 from nextword.tasks.predict import largest
 from nextword.tasks.prompts import read_spans
 from nextword.tasks.score import in_batches
@@ -24,7 +24,8 @@ from nextword.text.tokenizer import EOS, TITLE, Span, pattern
 THRESHOLD = 1.0
 AHEAD = 4  # following tokens that judge a candidate
 TRIED = 8  # candidates for one token, chosen by the tokens before it
-HOPE = 12.0  # the most that the following tokens are expected to add to a score
+HOPE = 10.0  # the most that the following tokens are expected to add to a score
+LATER_HOPE = 3.0  # the same, for those after the first
 # Web and e-mail addresses, paths, handles, code, and anything with a digit in it.
 NOT_PROSE = r"(?<![!-~])(?=[!-~]*(?:[\d@_\\=#]|://|[a-zA-Z]\.[a-zA-Z]|/[!-~]*/))[!-~]+"
 OPENING = rf"(?r)(?:^|[.!?:](?<!\b(?:{TITLE})))\W*$"  # what comes before a sentence's first word
@@ -47,6 +48,16 @@ class Place(NamedTuple):
     line: int
     span: Span
     slips: Slips = NONE
+
+
+class Trial(NamedTuple):
+    """The candidates for one token, with their scores from the tokens before it."""
+
+    at: int
+    state: State
+    written: np.ndarray  # the token and those that follow it
+    ids: np.ndarray
+    scores: np.ndarray
 
 
 class Checker:
@@ -139,7 +150,7 @@ class Checker:
         threshold: float,
     ) -> Iterator[tuple[int, list[tuple[int, float]]]]:
         """The positions of `stop` that have a candidate over the threshold, with ids and scores."""
-        trials, runs, states = [], [], []
+        trials = []
         for at, state, logprobs in zip(*stop, strict=True):
             ids, costs = places[at].slips
             if not len(ids):
@@ -148,21 +159,30 @@ class Checker:
             so_far = logprobs[ids] - costs - written
             best = largest(np.where(so_far + HOPE > threshold, so_far, -np.inf), TRIED)
             if len(best):
-                ahead = sequences.ids[at + 1 : min(at + 1 + AHEAD, sequences.ends[places[at].line])]
-                runs += [[id, *ahead] for id in (sequences.ids[at], *ids[best])]
-                states += [state] * (len(best) + 1)
-                trials.append((at, ids[best], so_far[best]))
-        if not trials:
-            return
+                end = min(at + 1 + AHEAD, sequences.ends[places[at].line])
+                trials.append(Trial(at, state, sequences.ids[at:end], ids[best], so_far[best]))
+        # The very next token settles nearly every trial, for a quarter of the work.
+        trials = [trial for trial, _ in self._over(threshold - LATER_HOPE, trials, 1)]
+        for trial, scores in self._over(threshold, trials, AHEAD):
+            yield trial.at, [(trial.ids[n], float(scores[n])) for n in largest(scores, TRIED)]
+
+    def _over(
+        self, bar: float, trials: list[Trial], ahead: int
+    ) -> Iterator[tuple[Trial, np.ndarray]]:
+        """The trials with a score over `bar` once `ahead` more tokens are read, and the scores."""
+        runs, states = [], []
+        for _, state, written, ids, _ in trials:
+            runs += [[id, *written[1 : 1 + ahead]] for id in (written[0], *ids)]
+            states += [state] * (len(ids) + 1)
         tried = Sequences.of(runs)
         logprobs = np.maximum(self.model.logprobs(tried, states), -100)
         logprobs[tried.starts] = 0
         following = iter(np.add.reduceat(logprobs, tried.starts))
-        for at, ids, so_far in trials:
+        for trial in trials:
             original = next(following)
-            scores = so_far + np.fromiter(following, float, len(ids)) - original
-            if scores.max() > threshold:
-                yield at, [(ids[n], float(scores[n])) for n in largest(scores, TRIED)]
+            scores = trial.scores + np.fromiter(following, float, len(trial.ids)) - original
+            if scores.max() > bar:
+                yield trial, scores
 
 
 def _trimmed(line: str, span: Span) -> Span:
