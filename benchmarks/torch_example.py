@@ -1,18 +1,18 @@
-"""The peer: the recipe of PyTorch's word language model example, on the Penn Treebank.
+"""The peer: the recipe of PyTorch's word language model example.
 
-Prints one JSON object after each pass. Run by train_speed.py.
+Takes a training and a validation file of spaced tokens. Prints one JSON object after each pass.
 """
 
 import json
 import math
 import sys
 import time
+from pathlib import Path
 
 import torch
-import treebank
 from torch import nn
 
-WIDTH, DROPOUT, ROWS, STEPS = 200, 0.2, 20, 35
+WIDTH, DROPOUT, ROWS, STEPS, PASSES = 200, 0.2, 20, 35, 6
 
 
 class Network(nn.Module):
@@ -31,8 +31,8 @@ class Network(nn.Module):
         return loss, (h.detach(), c.detach())
 
 
-def windows(split: str, rows: int, ids: dict[str, int]) -> list[torch.Tensor]:
-    words = (treebank.penn[split].rstrip("\n") + "\n").replace("\n", " <eos> ").split()
+def windows(file: str, rows: int, ids: dict[str, int]) -> list[torch.Tensor]:
+    words = (Path(file).read_text("utf-8").rstrip("\n") + "\n").replace("\n", " <eos> ").split()
     stream = torch.tensor([ids.setdefault(word, len(ids)) for word in words])
     columns = stream[: len(stream) // rows * rows].view(rows, -1).t().contiguous()
     return [columns[at : at + STEPS + 1] for at in range(0, len(columns) - 1, STEPS)]
@@ -48,15 +48,15 @@ def perplexity(network: Network, text: list[torch.Tensor]) -> float:
     return math.exp(total / sum(len(window) - 1 for window in text))
 
 
-def main(passes: int) -> None:
+def main(train_file: str, valid_file: str) -> None:
     began = time.perf_counter()
     torch.manual_seed(1111)
     ids: dict[str, int] = {}
-    train, valid = windows("train", ROWS, ids), windows("valid", 10, ids)
+    train, valid = windows(train_file, ROWS, ids), windows(valid_file, 10, ids)
     network = Network(len(ids))
     sgd = torch.optim.SGD(network.parameters(), lr=20)
     best = math.inf
-    for number in range(1, passes + 1):
+    for number in range(1, PASSES + 1):
         network.train()
         state = None
         for window in train:
@@ -74,4 +74,4 @@ def main(passes: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(*sys.argv[1:])

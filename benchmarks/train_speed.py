@@ -1,19 +1,34 @@
-"""The three commands on the Penn Treebank, beside PyTorch's word language model example."""
+"""The three commands beside PyTorch's word language model example, on three corpora."""
 
 import json
+import lzma
 import statistics
 import sys
 from pathlib import Path
 
-from common import arguments, cold, medians, report, script, timed
+import numpy as np
+from common import arguments, cold, medians, newspaper, report, script, timed
+
+import data_util
+from nextword.text.ptb import ptb_file
+
+TOKENS = 500_000  # of each other corpus, a tenth of it for validation
+RARE = 3  # on the other corpora, both sides read a word seen less often as <unk>
+PEAK = """
+import numpy, timeit
+a = numpy.ones((4096, 4096), "f")
+print(2 * 4096**3 / min(timeit.repeat(lambda: a @ a, number=1)))
+"""
 
 
-def train(name: str, seed: int, work: Path) -> tuple[float, dict, dict]:
-    how = cold(work)
-    run = timed(script(name, "--seed", seed), **how)
+def train(name: str, *flags: object) -> tuple[float, dict, dict]:
+    how = cold(Path.cwd())
+    run = timed(script(name, *flags), **how)
     [path] = Path(how["cwd"]).glob("models/*/run.json")
     record = json.loads(path.read_text())
-    report(f"{name}, seed {seed}", f"{run.seconds:.1f} s, {run.megabytes:.0f} MB")
+    report(
+        f"{name}, seed {record['settings']['seed']}", f"{run.seconds:.1f} s, {run.megabytes:.0f} MB"
+    )
     for split, score in record["scores"].items():
         stream = (
             f", stream {score['stream_perplexity']:.1f}" if "stream_perplexity" in score else ""
@@ -22,30 +37,78 @@ def train(name: str, seed: int, work: Path) -> tuple[float, dict, dict]:
     return run.seconds, record, how
 
 
-def main() -> None:
-    work = arguments(__doc__).work
-    peer = timed(script("benchmarks/torch_example.py", 6))
+def race(files: list, *flags: object) -> tuple[float, tuple[dict, ...], dict]:
+    """The peer on tokenised `files`, then three seeds of lm_rnn.py with `flags`."""
+    peer = timed(script("benchmarks/torch_example.py", *files))
     curve = [json.loads(line)["valid"] for line in peer.output.splitlines()]
     report("PyTorch example, six passes", f"{peer.seconds:.0f} s, {peer.megabytes:.0f} MB")
     report("  validation perplexity, stream", " ".join(f"{score:.1f}" for score in curve))
+    runs = [train("lm_rnn.py", "--seed", seed, *flags) for seed in (1, 2, 3)]
+    seconds, records, folders = zip(*runs, strict=True)
+    reached = sum(r["scores"]["validation"]["stream_perplexity"] <= min(curve) for r in records)
+    ratio = peer.seconds / statistics.median(seconds)
+    report("lm_rnn.py, median", f"{ratio:.1f} times sooner; {reached} of 3 as good as the peer")
+    return peer.seconds, records, folders[0]
 
-    seconds, records, folders = zip(*(train("lm_rnn.py", s, work) for s in (1, 2, 3)), strict=True)
-    report("lm_rnn.py, median", f"{peer.seconds / statistics.median(seconds):.1f} times sooner")
-    report("lm_ngram.py", f"{peer.seconds / train('lm_ngram.py', 1, work)[0]:.1f} times sooner")
 
-    port = json.loads(timed(script("benchmarks/torch_recipe.py"), **cold(work)).output)
+def operations_per_token(settings: dict) -> float:
+    """In the default network's matrix products: one forward and two backward for each weight."""
+    import lm_rnn
+    from nextword.training.sampler import Sampler
+
+    s = lm_rnn.Settings(**settings)
+    batches, rng = lm_rnn.batches(s, data_util.load_corpus(s)), np.random.default_rng(0)
+    sampler = Sampler(batches.counts, s.samples)
+    candidates = np.mean([len(sampler(b, b, rng).candidates) for b in batches.read(0, 0)])
+    return 3 * 2 * (3 * s.hidden * (s.embedding + s.hidden) + candidates * s.embedding)
+
+
+def treebank() -> None:
+    peer, records, folder = race([ptb_file("train"), ptb_file("valid")])
+    report("lm_ngram.py", f"{peer / train('lm_ngram.py')[0]:.1f} times sooner")
+
+    port = json.loads(timed(script("benchmarks/torch_recipe.py"), **cold(Path.cwd())).output)
     ours = statistics.median(record["passes"][-1]["tokens_per_second"] for record in records)
     theirs = port["tokens_per_second"]
     report("Our recipe in PyTorch", f"{theirs:,.0f} tokens/s, validation {port['valid']:.1f}")
     report("Our recipe in Paddle", f"{ours:,.0f} tokens/s, {ours / theirs:.2f} times as many")
 
     infer, paddle = medians(
-        lambda: timed(script("infer.py", "among", "a", "group", "of"), **folders[0]),
+        lambda: timed(script("infer.py", "among", "a", "group", "of"), **folder),
         lambda: timed([sys.executable, "-c", "import paddle"]),
         rounds=5,
     )
     report("infer.py", f"{infer:.2f} s, {infer - paddle:+.2f} s on importing Paddle")
 
+    peak = float(timed([sys.executable, "-c", PEAK]).output)
+    used = ours * operations_per_token(records[0]["settings"])
+    report("Matrix products", f"{used / 1e9:.0f} of {peak / 1e9:.0f} GFLOP/s, {used / peak:.0%}")
+
+
+def other(name: str, lines: list[str], lengths: list[int]) -> None:
+    """We read the raw text. The peer is handed it tokenised, with the same vocabulary."""
+    cut, end = np.searchsorted(np.cumsum(lengths), [0.9 * TOKENS, TOKENS])
+    raw = {split: Path(f"{name}.{split}.txt").resolve() for split in ("train", "valid")}
+    raw["train"].write_text("\n".join(lines[:cut]), "utf-8")
+    raw["valid"].write_text("\n".join(lines[cut:end]), "utf-8")
+    corpus = data_util.load_corpus(data_util.DataSettings(**raw, min_count=RARE))
+    print(f"\n{name}\n{corpus.describe()}")
+    files = [path.with_suffix(".tokens") for path in raw.values()]
+    for path, ids in zip(files, (corpus.train, corpus.valid), strict=True):
+        path.write_text(" ".join(corpus.vocab.decode(ids)).replace("<eos>", "\n"), "utf-8")
+    race(files, "--train", raw["train"], "--valid", raw["valid"], "--min-count", RARE)
+
 
 if __name__ == "__main__":
-    main()
+    flags = arguments(
+        __doc__, data="the folder of data sets", corpora=("treebank", "novels", "newspaper")
+    )
+    if "treebank" in flags.corpora:
+        treebank()
+    if "novels" in flags.corpora:
+        with lzma.open(flags.data / "speech/novels.txt.xz", "rt") as file:
+            lines = [line.strip() for line in file.readlines(8 * TOKENS)]
+        other("novels", lines, [len(line.split()) + 1 for line in lines])
+    if "newspaper" in flags.corpora:
+        lines = newspaper().split()
+        other("newspaper", lines, [len(line) + 1 for line in lines])

@@ -109,8 +109,7 @@ class Mixture(Model):
         """[members, tokens]"""
         rows = []
         for n, member in enumerate(self.members):
-            own = Sequences(self.own_ids[n][sequences.ids], sequences.ends)
-            theirs = None if states is None else [state.members[n] for state in states]
+            own, theirs = self._for_member(n, sequences, states)
             logprobs = member.shared_logprobs(own) if shared else member.logprobs(own, theirs)
             rows.append(logprobs + self.discounts[n][sequences.ids])
         return np.exp(np.array(rows, np.float64))
@@ -118,8 +117,13 @@ class Mixture(Model):
     def keys(self, sequences: Sequences, states: Sequence[State]) -> np.ndarray:
         """[tokens, width], for a keyed cache."""
         n, network = self.networks[0]
+        return _unit(network.hidden(*self._for_member(n, sequences, states)))
+
+    def _for_member(
+        self, n: int, sequences: Sequences, states: Sequence[State] | None
+    ) -> tuple[Sequences, Any]:
         own = Sequences(self.own_ids[n][sequences.ids], sequences.ends)
-        return _unit(network.hidden(own, [state.members[n] for state in states]))
+        return own, states and [state.members[n] for state in states]
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
