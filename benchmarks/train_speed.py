@@ -10,10 +10,11 @@ import numpy as np
 from common import arguments, cold, medians, newspaper, report, script, timed
 
 import data_util
+from nextword.options import flag
 from nextword.text.ptb import ptb_file
 
-TOKENS = 500_000  # of each other corpus, a tenth of it for validation
-RARE = 3  # on the other corpora, both sides read a word seen less often as <unk>
+TOKENS = 1_000_000  # of each other corpus, a tenth of it for validation: the Treebank's size
+VOCABULARY = dict(min_count=3, vocab_max_size=10_000)  # for both sides, on the other corpora
 PEAK = """
 import numpy, timeit
 a = numpy.ones((4096, 4096), "f")
@@ -85,23 +86,23 @@ def treebank() -> None:
     report("Matrix products", f"{used / 1e9:.0f} of {peak / 1e9:.0f} GFLOP/s, {used / peak:.0%}")
 
 
-def other(name: str, lines: list[str], lengths: list[int]) -> None:
+def other(name: str, lines: list[str], lengths: list[int], tokens: int = TOKENS) -> None:
     """We read the raw text. The peer is handed it tokenised, with the same vocabulary."""
-    cut, end = np.searchsorted(np.cumsum(lengths), [0.9 * TOKENS, TOKENS])
+    cut, end = np.searchsorted(np.cumsum(lengths), [0.9 * tokens, tokens])
     raw = {split: Path(f"{name}.{split}.txt").resolve() for split in ("train", "valid")}
     raw["train"].write_text("\n".join(lines[:cut]), "utf-8")
     raw["valid"].write_text("\n".join(lines[cut:end]), "utf-8")
-    corpus = data_util.load_corpus(data_util.DataSettings(**raw, min_count=RARE))
+    corpus = data_util.load_corpus(data_util.DataSettings(**raw, **VOCABULARY))
     print(f"\n{name}\n{corpus.describe()}")
     files = [path.with_suffix(".tokens") for path in raw.values()]
     for path, ids in zip(files, (corpus.train, corpus.valid), strict=True):
         path.write_text(" ".join(corpus.vocab.decode(ids)).replace("<eos>", "\n"), "utf-8")
-    race(files, "--train", raw["train"], "--valid", raw["valid"], "--min-count", RARE)
+    race(files, *(f"{flag(name)}={value}" for name, value in (raw | VOCABULARY).items()))
 
 
 if __name__ == "__main__":
     flags = arguments(
-        __doc__, data="the folder of data sets", corpora=("treebank", "novels", "newspaper")
+        __doc__, data="the folder of data sets", corpora=("treebank", "novels", "newspaper", "half")
     )
     if "treebank" in flags.corpora:
         treebank()
@@ -109,6 +110,7 @@ if __name__ == "__main__":
         with lzma.open(flags.data / "speech/novels.txt.xz", "rt") as file:
             lines = [line.strip() for line in file.readlines(8 * TOKENS)]
         other("novels", lines, [len(line.split()) + 1 for line in lines])
-    if "newspaper" in flags.corpora:
-        lines = newspaper().split()
-        other("newspaper", lines, [len(line) + 1 for line in lines])
+    for name, tokens in (("newspaper", TOKENS), ("half", TOKENS // 2)):
+        if name in flags.corpora:
+            lines = newspaper().split()
+            other(name, lines, [len(line) + 1 for line in lines], tokens)
