@@ -33,7 +33,7 @@ for step, batch in enumerate(batches.read(0, 0)):
     pace = min(1, (step + 1) / trainer.WARM_UP, (steps - step) / (steps * trainer.DECAY))
     ids, candidates, log_chance, inputs, targets = map(torch.from_numpy, sampler(batch, batch, rng))
     rows, biases = (whole[ids].requires_grad_() for whole in (table, bias))
-    hidden, state = gru(F.embedding(inputs, rows), None if batch.reset[0] else state.detach())
+    hidden, state = gru(F.embedding(inputs[0], rows), None if batch.reset[0] else state.detach())
     logits = F.linear(hidden.flatten(0, 1), rows[candidates], biases[candidates, 0] - log_chance)
     adam.zero_grad()
     F.cross_entropy(logits, targets).backward()
