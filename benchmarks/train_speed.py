@@ -15,10 +15,13 @@ from nextword.text.ptb import ptb_file
 
 TOKENS = 1_000_000  # of each other corpus, a tenth of it for validation: the Treebank's size
 VOCABULARY = dict(min_count=3, vocab_max_size=10_000)  # for both sides, on the other corpora
+# The better of two libraries, since either may miss the processor's widest instructions.
 PEAK = """
 import numpy, timeit
-a = numpy.ones((4096, 4096), "f")
-print(2 * 4096**3 / min(timeit.repeat(lambda: a @ a, number=1)))
+from nextword.engine import paddle
+square = numpy.ones((4096, 4096), "f")
+runs = [timeit.repeat(lambda: a @ a, number=1) for a in (square, paddle.to_tensor(square))]
+print(2 * 4096**3 / numpy.min(runs))
 """
 
 
