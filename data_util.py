@@ -26,6 +26,7 @@ MAX_VOCAB = 1_000_000  # for neural models
 USUAL_VOCAB = 50_000
 CHUNK = 1 << 22  # tokens handled at once, to bound memory
 MIN_PASS = 16  # steps; a pass reads a shorter text several times
+REACH = 90  # tokens that a passage may read again so as to begin where a sentence does
 PTB_PROMPTS = ["among a group of", "the end of the", "the company said it"]
 
 
@@ -220,7 +221,7 @@ def train_data(
 ) -> Batches:
     """Batches of `steps` × `rows` tokens. Each row reads one piece of text from a fresh state:
 
-    stream:    about `passage` tokens from a sentence's start, over several batches
+    stream:    about `passage` tokens from a sentence's start if one is near, over several batches
     sentences: one sentence, or as much of it as fits
     windows:   a window at every `stride`-th token, of which only the last position predicts
     """
@@ -254,7 +255,7 @@ def train_data(
         # Later readings turn the cuts round the text, so that any sentence may start a passage.
         at = (cuts[chosen] + (rng.integers(len(ids)) if number or reading else 0)) % len(ids)
         start = ends[ends.searchsorted(at, "right") - 1] % len(ids)
-        return np.where(at - start < length, start, at), mask
+        return np.where(at - start < min(length, REACH), start, at), mask
 
     def read(number: int, skip: int) -> Iterator[Batch]:
         for turn in range(skip // windows, readings * groups):
@@ -287,7 +288,7 @@ def _cut(ends: np.ndarray, length: int, every_sentence: bool) -> np.ndarray:
             cuts.append(min(at + length, ends[ends.searchsorted(at, "right")]))
         else:
             last = ends[max(int(ends.searchsorted(at + length, "right")) - 1, 0)]
-            cuts.append(last if at < last <= at + length else at + length)
+            cuts.append(last if 0 <= at + length - last < min(length, REACH) else at + length)
     return np.array(cuts)
 
 

@@ -131,6 +131,15 @@ def test_a_pass_reaches_every_word_and_starts_afresh_only_at_sentences(lengths, 
     assert seen == set(corpus.train)
 
 
+@pytest.mark.parametrize("longest", [40, 300, 2000])
+def test_a_pass_over_paragraphs_reads_every_word_about_once(longest):
+    corpus = numbered(np.random.default_rng(0).integers(1, longest, 300).tolist())
+    batches = train_data(corpus, "stream", 1, 16, passage=256)
+    read = np.concatenate([batch.targets for batch in batches.read(0, 0)]).ravel()
+    assert set(read) == set(corpus.train)
+    assert len(read) < 1.15 * len(corpus.train)
+
+
 def test_contexts_stop_at_the_sentence_start_and_windows_keep_their_stride():
     batch = next(train_data(numbered([2, 2]), "windows", 6, 1, context=3).read(0, 0))
     found = dict(zip(batch.targets[0], batch.inputs[:, 0].T.tolist(), strict=True))
