@@ -69,6 +69,7 @@ def defaults(settings: Settings, corpus: Corpus, passes: float | None) -> dict[s
         learning_rate=round(0.005 * rate, 5),
         table_rate=round((0.15 if tokens > 5e5 else 0.07) * rate, 3),
         weight_decay=0.1,
+        table_decay=0.0,
     )
 
 

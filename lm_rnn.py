@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+
 import data_util
 from nextword.console import command, parse_settings
 from nextword.engine import Value, paddle
@@ -67,6 +69,8 @@ def lm(settings: Settings, graph: Graph) -> Network:
         hidden = paddle.concat([hidden, read], axis=1)
     if hidden.shape[1] != settings.output_width:
         hidden = graph.linear("projection", hidden, settings.output_width)
+    elif settings.cell == "gru" and settings.tied and settings.layers == 1:
+        graph.offsets.update(slow_units(settings.hidden))
     return Network([words], hidden, [memory], [paddle.concat(after, axis=1)])
 
 
@@ -93,11 +97,24 @@ def recurrent(
     return x, [part.squeeze(0) for part in (new if lstm else [new])]
 
 
+def slow_units(width: int) -> dict[str, np.ndarray]:
+    """Start a quarter of a GRU's units as running means of the last 30 or so words' vectors.
+
+    Through the tied table they favour recent words and their like, which one pass is too short
+    to learn. The gates are stacked in the order reset, update, candidate.
+    """
+    bias, weight = np.zeros(3 * width), np.zeros((3 * width, width))
+    slow = np.arange(width // 4)
+    bias[width + slow] = weight[2 * width + slow, slow] = 3.5
+    return {"layer0.bias_ih": bias, "layer0.weight_ih": weight}
+
+
 def defaults(settings: Settings, corpus: Corpus, passes: float | None) -> dict[str, Any]:
     """The fastest good recipe for this much text. docs/models.md gives the reasons."""
     tokens = len(corpus.train)
     work = tokens * (passes or 1)
-    width = 128 if tokens < 5e5 and work < 2e6 else 256
+    short = work < 2e6
+    width = 256 if not short else 192 if tokens >= 5e5 else 128
     if passes and work > 2e7:
         width = 384 if work < 4e7 else 512
     width = settings.hidden or settings.embedding or width
@@ -112,8 +129,9 @@ def defaults(settings: Settings, corpus: Corpus, passes: float | None) -> dict[s
         batch_size=32 if tokens < 5e5 else 64 if tokens < 5e6 else 128,
         passage=min(256, round(8 * line)),
         learning_rate=round(0.005 * rate * min(1, 256 / width) ** 0.5, 5),
-        table_rate=round(0.18 * rate / min(max(passes, 1), 4) ** 0.5, 3),
+        table_rate=round((0.24 if short else 0.18) * rate / min(max(passes, 1), 4) ** 0.5, 3),
         weight_decay=0.1,
+        table_decay=round(0.7 / max(passes, 1), 3) if short else 0.0,
     )
 
 

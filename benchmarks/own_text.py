@@ -84,7 +84,7 @@ def scale(data: Path, work: Path) -> None:
         report("  with 50,000 words", f"{speed:,} tokens/s")
         shutil.rmtree(how["cwd"])
     tenfold.unlink()
-    report("The same network on PTB", f"{watch([], cold(work), 3)[1]:,} tokens/s")
+    report("The same network on PTB", f"{watch(['--hidden', 256], cold(work), 3)[1]:,} tokens/s")
 
 
 def kills(data: Path, work: Path) -> None:

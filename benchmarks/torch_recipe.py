@@ -23,9 +23,12 @@ sampler, rng, steps = Sampler(batches.counts, s.samples), np.random.default_rng(
 
 torch.manual_seed(1)
 gru = torch.nn.GRU(s.embedding, s.hidden)
+with torch.no_grad():
+    for name, offset in lm_rnn.slow_units(s.hidden).items():
+        getattr(gru, f"{name.removeprefix('layer0.')}_l0").add_(torch.from_numpy(offset))
 table = torch.randn(len(corpus.vocab), s.embedding) * 0.05
 bias = torch.tensor(np.log(batches.counts / batches.counts.sum())[:, None], dtype=torch.float32)
-squares = [torch.zeros(len(table), 1) for _ in range(2)]
+squares = [torch.full((len(table), 1), updates.ROW_START) for _ in range(2)]
 adam = torch.optim.AdamW(gru.parameters(), weight_decay=s.weight_decay, fused=True)
 
 began, tokens, state = time.perf_counter(), 0, None
@@ -41,9 +44,12 @@ for step, batch in enumerate(batches.read(0, 0)):
     adam.step()
     with torch.no_grad():
         for whole, part, square in zip((table, bias), (rows, biases), squares, strict=True):
-            total = square[ids] * updates.ROW_BETA + part.grad.square().mean(1, keepdim=True)
+            grad = part.grad * len(targets)
+            total = square[ids] * updates.ROW_BETA + grad.square().mean(1, keepdim=True)
             square[ids] = total
-            whole[ids] = part - part.grad * (total + 1e-16).rsqrt() * (pace * s.table_rate)
+            whole[ids] = part - grad * (total + 1e-10).rsqrt() * (pace * s.table_rate)
+    if step % trainer.SHRINK_EVERY == 0:
+        table *= math.exp(-pace * s.table_decay * trainer.SHRINK_EVERY / steps)
     tokens += len(targets)
 speed = tokens / (time.perf_counter() - began)
 

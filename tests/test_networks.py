@@ -175,11 +175,21 @@ def test_a_first_step_is_the_rate_against_the_gradient_plus_decay(corpus, optimi
 
 
 @pytest.mark.parametrize("samples", [0, 5])
-def test_table_decay_spreads_a_passes_shrinking_over_its_steps(corpus, samples):
-    how = dict(steps=4, passes=2, samples=samples, table_rate=0.1)
-    plain, decayed = (one_step(corpus, table_decay=decay, **how)[1][1] for decay in (0.0, 0.2))
-    assert np.allclose(decayed["embedding"], 0.9 * plain["embedding"])
-    assert np.array_equal(decayed["bias"], plain["bias"])
+def test_table_decay_shrinks_the_tables_by_its_exponential_in_each_pass(corpus, samples):
+    still = dict(learning_rate=0.0, table_rate=0.0)
+    _, history = one_step(corpus, steps=16, passes=2, samples=samples, table_decay=0.2, **still)
+    assert np.allclose(history[-1]["embedding"], np.exp(-0.4) * history[0]["embedding"])
+    assert np.array_equal(history[-1]["bias"], history[0]["bias"])
+
+
+def test_a_quarter_of_a_new_gru_follows_the_mean_of_the_last_words():
+    settings = lm_rnn.Settings(**SMALL | dict(embedding=192, hidden=192))
+    w = Trainer(lm_rnn.lm, settings, np.ones(20), Team("cpu")).weights()
+    moved, still = (
+        recurrent(w | {"embedding": k * w["embedding"]}, vars(settings), range(20)) for k in (1, 0)
+    )
+    slow, quick = np.split(np.array([moved - still, w["embedding"].mean(0)]), [48], axis=1)
+    assert np.corrcoef(slow)[0, 1] > 0.9 > 0.3 > abs(np.corrcoef(quick)[0, 1])
 
 
 def test_averaging_saves_the_mean_of_the_latest_updates(corpus):

@@ -179,6 +179,7 @@ def test_a_model_adapts_to_new_text_and_keeps_its_words(trained):
     folder = lm_rnn.train(lm_rnn.Settings(train="new.txt", init_from=trained("gru"), passes=3))
     assert open_model(folder).vocab.words == [*old.vocab.words, "clucks", "hen"]
     assert next_words(folder, "the hen often", "the dog often barks at") == ["clucks", "night"]
+    assert json.loads((folder / "run.json").read_text())["settings"]["table_decay"] == 0
     with pytest.raises(UserError, match="cannot change"):
         train("new.txt", init_from=trained("gru"), hidden=64)
     with pytest.raises(UserError, match="tokeniser `space`, which cannot change"):

@@ -19,6 +19,7 @@ class Graph:
     use: Literal["train", "sequence", "step"]
     table: Value  # [words, embedding]
     masks: list[tuple[Value, float]] = field(default_factory=list)  # dropout's feeds and rates
+    offsets: dict[str, np.ndarray] = field(default_factory=dict)  # added to the starting weights
 
     def embed(self, ids: Value) -> Value:
         return look_up(self.table, ids)

@@ -83,6 +83,7 @@ def settle(
             chosen["learning_rate"] *= 10  # its steps shrink as it goes
         if base:
             chosen |= {name: chosen[name] * GENTLY for name in ("learning_rate", "table_rate")}
+            chosen["table_decay"] = 0.0  # it would forget the words that the new text lacks
         chosen = {name: value for name, value in chosen.items() if getattr(settings, name) is None}
         settings = dataclasses.replace(settings, **chosen)
         return settings, family.batches(settings, corpus)

@@ -8,7 +8,8 @@ from nextword.errors import UserError
 from nextword.options import AUTO, Options, option
 
 # What the reference recipes have in common, where the defaults differ.
-TUTORIAL = dict(tied=False, samples=0, schedule="constant", dropout=0.0, weight_decay=0.0)
+TUTORIAL = dict(tied=False, samples=0, schedule="constant", dropout=0.0)
+TUTORIAL |= dict(weight_decay=0.0, table_decay=0.0)
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class TrainSettings(Options):
     schedule: Literal["decay", "constant"] = option("decay", "decay: up, flat, then down to zero")
     l2: float = option(0.0, "adds l2 / 2 times the squared weights to the loss")
     weight_decay: float = option(AUTO, "weights shrink by this times the rate, each step")
-    table_decay: float = option(0.0, "the word tables shrink at this rate, for each pass", 0, 1)
+    table_decay: float = option(AUTO, "the word tables shrink at this rate, for each pass", 0, 1)
     clip: float = option(0.0, "largest norm of the gradient; 0 for no limit")
     average: float = option(0.0, "save the mean weights over this last share of the steps", 0, 1)
 

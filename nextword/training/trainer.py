@@ -14,6 +14,7 @@ from nextword.training.team import Team
 
 WARM_UP = 30  # steps
 DECAY = 0.6  # the last share of the steps, over which the rate falls to zero
+SHRINK_EVERY = 8  # steps between decays of the tables, which touch every row
 MEMORY = ":memory"
 SCRATCH = ("dropout_state", "gru_", "lstm_")
 
@@ -36,11 +37,18 @@ class Trainer:
         paddle.seed(settings.seed)
         with new_program() as (self.program, startup):
             self._build(lm, len(counts))
+        with new_program() as (self.shrinking, _):
+            share = paddle.static.data("share", [1], "float32")
+            for name, table in word_tables(settings, len(counts)).items():
+                if name != "bias":
+                    updates.shrink(table, share)
         self.workspace.run(startup, {}, [])
         carried = sum(feed.shape[1] for feed in self.net.memory)
         self.memory = np.zeros((settings.batch_size, carried), np.float32)  # 0 in others' rows
         unigram = (counts + 0.5) / (counts + 0.5).sum()
-        self.workspace.write({"bias": np.log(unigram).astype(np.float32)})
+        offsets = self.graph.offsets | {"bias": np.log(unigram)}
+        drawn = self.workspace.read(list(offsets))
+        self.workspace.write({name: (drawn[name] + offsets[name]).astype("f") for name in drawn})
 
     def _parameters(self) -> dict[str, Value]:
         """All but the scratch space that Paddle's recurrent layers make for themselves."""
@@ -65,7 +73,8 @@ class Trainer:
         logits = paddle.matmul(hidden, output, transpose_y=True) + bias  # [targets, candidates]
         targets = data("targets", [-1, 1], "int64")
         costs = paddle.nn.functional.cross_entropy(logits, targets, reduction="none")
-        loss = costs.sum() / data("count", [], "float32")  # the targets of the whole team
+        count = data("count", [], "float32")  # the targets of the whole team
+        loss = costs.sum() / count
         self.fetches = [loss, *self.net.next_memory, *([logits.argmax(1)] * s.error_rate)]
 
         model = self._parameters()
@@ -75,13 +84,9 @@ class Trainer:
         pace = data("pace", [1], "float32")
         for (name, value), grad in zip(values.items(), grads, strict=True):
             if self.sampler and name in tables:
-                updates.update_rows(s, name, tables[name], ids, value, grad, pace)
+                updates.update_rows(s, name, tables[name], ids, value, grad * count, pace)
             else:
                 updates.update(s, name, value, grad, pace)
-        if s.table_decay:
-            decay = pace * data("table_decay", [1], "float32")
-            for name in tables.keys() - {"bias"}:
-                updates.shrink(tables[name], decay)
         if s.average:
             share = data("share", [1], "float32")
             for name, value in model.items():
@@ -98,8 +103,6 @@ class Trainer:
             "count": np.array(np.count_nonzero(batch.mask), "f"),
             "pace": np.array([pace if s.schedule == "decay" else 1], "f"),
         }
-        if s.table_decay:
-            feed["table_decay"] = np.array([s.table_decay * s.passes / steps], "f")
         if s.average:
             feed["share"] = np.array([1 / max(1, step + 1 - int(steps * (1 - s.average)))], "f")
         inputs, labels = own.inputs, own.targets[own.mask].astype(np.int64)
@@ -115,6 +118,9 @@ class Trainer:
         feed |= self.graph.draw_masks(own.targets.shape, rng)
 
         loss, *others = self.team.run(self.workspace, self.program, feed, self.fetches)
+        if s.table_decay and step % SHRINK_EVERY == 0:
+            decay = feed["pace"] * (s.table_decay * s.passes * SHRINK_EVERY / steps)
+            self.workspace.run(self.shrinking, {"share": -np.expm1(-decay)}, [])
         guesses = others.pop() if s.error_rate else None
         if guesses is not None and self.sampler:
             guesses = sample.rows[sample.candidates[guesses]]

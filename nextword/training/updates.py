@@ -6,6 +6,7 @@ from nextword.training.settings import TrainSettings
 
 BETA1, BETA2 = 0.9, 0.999
 ROW_BETA = 0.99
+ROW_START = 0.1  # of a row's sum, so that the first sighting of a word moves it only part way
 ops = paddle._C_ops
 
 
@@ -48,18 +49,20 @@ def update_rows(
 ) -> None:
     """Update only the `rows` of a word table, so that a step's cost ignores its height.
 
-    A row keeps one number, the sum of its mean squared gradients: Adagrad by rows. Under Adam
-    that sum fades, as Adam's does. There is no momentum, which would have to move every row.
+    `grad` is of the batch's total cost. A row keeps one number, the sum of its mean squared
+    gradients: Adagrad by rows. Under Adam that sum fades, as Adam's does. There is no momentum,
+    which would have to move every row.
     """
     square = grad * grad
     if len(table.shape) == 2:
         square = square.mean(1, keepdim=True)
-    squares = parameter(f"{name}:squares", [table.shape[0], *square.shape[1:]])
+    shape = [table.shape[0], *square.shape[1:]]
+    squares = parameter(f"{name}:squares", shape, init.Constant(ROW_START))
     total = (
         paddle.gather(squares, ids) * (ROW_BETA if settings.optimizer == "adam" else 1.0) + square
     )
     ops.scatter_(squares, ids, total, True)
-    step = paddle.rsqrt(total + 1e-16) * (pace * settings.table_rate)
+    step = paddle.rsqrt(total + 1e-10) * (pace * settings.table_rate)
     ops.scatter_(table, ids, rows - grad * step, True)
 
 
