@@ -52,6 +52,10 @@ def race(files: list, *flags: object) -> tuple[float, tuple[dict, ...], dict]:
     reached = sum(r["scores"]["validation"]["stream_perplexity"] <= min(curve) for r in records)
     ratio = peer.seconds / statistics.median(seconds)
     report("lm_rnn.py, median", f"{ratio:.1f} times sooner; {reached} of 3 as good as the peer")
+    if not reached:
+        passes = records[0]["settings"]["passes"] + 1
+        longer = train("lm_rnn.py", "--passes", passes, *flags)[0]
+        report(f"lm_rnn.py --passes {passes}", f"{peer.seconds / longer:.1f} times sooner")
     return peer.seconds, records, folders[0]
 
 

@@ -183,7 +183,9 @@ def test_table_decay_shrinks_the_tables_by_its_exponential_in_each_pass(corpus, 
 
 
 def test_a_quarter_of_a_new_gru_follows_the_mean_of_the_last_words():
-    settings = lm_rnn.Settings(**SMALL | dict(embedding=192, hidden=192))
+    settings = lm_rnn.Settings(
+        **SMALL | dict(embedding=192, hidden=192, table_rate=0.0, weight_decay=0.0)
+    )
     w = Trainer(lm_rnn.lm, settings, np.ones(20), Team("cpu")).weights()
     moved, still = (
         recurrent(w | {"embedding": k * w["embedding"]}, vars(settings), range(20)) for k in (1, 0)

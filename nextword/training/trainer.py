@@ -70,12 +70,14 @@ class Trainer:
             candidates = data("candidates", [-1], "int64")
             output = look_up(output, candidates)
             bias = paddle.gather(bias, candidates) - data("log_chance", [-1], "float32")
-        logits = paddle.matmul(hidden, output, transpose_y=True) + bias  # [targets, candidates]
+        logits = paddle.addmm(bias.unsqueeze(0), hidden, output.T)  # [targets, candidates]
         targets = data("targets", [-1, 1], "int64")
         costs = paddle.nn.functional.cross_entropy(logits, targets, reduction="none")
         count = data("count", [], "float32")  # the targets of the whole team
         loss = costs.sum() / count
-        self.fetches = [loss, *self.net.next_memory, *([logits.argmax(1)] * s.error_rate)]
+        self.fetches = [loss, *self.net.next_memory]
+        if s.error_rate:
+            self.fetches.append(logits.argmax(1))
 
         model = self._parameters()
         values = model | rows
