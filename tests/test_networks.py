@@ -174,10 +174,10 @@ def test_a_first_step_is_the_rate_against_the_gradient_plus_decay(corpus, optimi
     assert np.allclose(after["layer0.weight"][clear], expected[clear], atol=2e-5)
 
 
-@pytest.mark.parametrize("samples", [0, 5])
-def test_table_decay_shrinks_the_tables_by_its_exponential_in_each_pass(corpus, samples):
+@pytest.mark.parametrize(("samples", "steps"), [(0, 16), (5, 2), (5, 11)])
+def test_table_decay_shrinks_the_tables_by_its_exponential_in_each_pass(corpus, samples, steps):
     still = dict(learning_rate=0.0, table_rate=0.0)
-    _, history = one_step(corpus, steps=16, passes=2, samples=samples, table_decay=0.2, **still)
+    _, history = one_step(corpus, steps, passes=2, samples=samples, table_decay=0.2, **still)
     assert np.allclose(history[-1]["embedding"], np.exp(-0.4) * history[0]["embedding"])
     assert np.array_equal(history[-1]["bias"], history[0]["bias"])
 

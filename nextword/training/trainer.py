@@ -121,7 +121,8 @@ class Trainer:
 
         loss, *others = self.team.run(self.workspace, self.program, feed, self.fetches)
         if s.table_decay and step % SHRINK_EVERY == 0:
-            decay = feed["pace"] * (s.table_decay * s.passes * SHRINK_EVERY / steps)
+            passes = s.passes * min(SHRINK_EVERY, steps - step) / steps
+            decay = feed["pace"] * s.table_decay * passes
             self.workspace.run(self.shrinking, {"share": -np.expm1(-decay)}, [])
         guesses = others.pop() if s.error_rate else None
         if guesses is not None and self.sampler:
