@@ -19,7 +19,7 @@ from nextword.text.corpus import Batch, Batches, Corpus
 from nextword.text.encoded import encode_corpus
 from nextword.text.ptb import ptb_file
 from nextword.text.reading import read_text
-from nextword.text.tokenizer import EOS, UNK, Tokenizer
+from nextword.text.tokenizers import EOS, UNK, Tokenizer, make_tokenizer
 from nextword.text.vocab import Vocab, encode_text, read_vocab
 
 MAX_VOCAB = 1_000_000  # for neural models
@@ -50,6 +50,16 @@ class DataSettings(Options):
     min_count: int = option(1, "words seen less often become <unk>", 1)
     min_sentence_length: int = option(1, "leave shorter sentences out of training")
     max_sentence_length: int | None = option(None, "leave longer sentences out of training", 1)
+
+    @property
+    def inputs(self) -> list[str | None]:
+        """All that is read, for `check_outputs`."""
+        return [*self.train, self.valid, self.test, self.vocab_file]
+
+    @property
+    def outputs(self) -> list[str]:
+        """The vocabulary file, if it is to be written."""
+        return [self.vocab_file] if self.vocab_file and not Path(self.vocab_file).exists() else []
 
 
 def build_vocab(
@@ -83,7 +93,7 @@ def load_corpus(
     """
     s = settings if settings.train else _penn_treebank(settings)
     others = [list(read_text([name], s.encoding)) if name else None for name in (s.valid, s.test)]
-    asked = Tokenizer(s.tokenizer, s.lowercase, s.split_sentences, s.drop, s.mask)
+    asked = make_tokenizer(s.tokenizer, s.lowercase, s.split_sentences, s.drop, s.mask)
     rules = _same_tokenizer(asked, base[1]) if base else asked
     ids, types, tokenizer, text, reason = encode_corpus(s.train, s.encoding, rules)
     notes = [f"Tokeniser: {tokenizer.kind}" + (reason and f", since {reason}")]

@@ -5,14 +5,15 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from nextword.console import Parser, command, log, progress, typed
+from nextword.decoding.beam import beam_search
+from nextword.decoding.rules import Rules
 from nextword.errors import UserError
 from nextword.models.base import CELLS, Model
-from nextword.models.saved import newest_model, open_model
 from nextword.options import Options, add_flags, from_flags, option
-from nextword.tasks.beam import beam_search
+from nextword.store.load import open_model
+from nextword.store.runs import newest_model
 from nextword.tasks.predict import top_words
 from nextword.tasks.prompts import name_unknown, read_prompt
-from nextword.tasks.rules import Rules
 from nextword.text.reading import read_lines
 
 EXAMPLE = "among a group of"

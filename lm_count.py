@@ -8,23 +8,15 @@ import data_util
 from nextword.console import command, log, parse_settings
 from nextword.counts.build import estimate
 from nextword.counts.trie import MAX_ORDER, Trie
-from nextword.errors import UserError
-from nextword.files import drafting, refuse_existing, refuse_input
 from nextword.models.counts import CountModel
-from nextword.models.saved import (
-    MANIFEST,
-    VOCAB,
-    new_folder,
-    read_record,
-    refuse_folder,
-    save_counts,
-    saved_settings,
-)
 from nextword.options import option
+from nextword.store.counts import save_counts
+from nextword.store.manifest import MANIFEST, VOCAB, read_record, saved_settings
+from nextword.store.outputs import check_model_folder, check_outputs, saving_model
+from nextword.store.runs import new_folder
 from nextword.summary import print_scores, print_try_next
 from nextword.tasks.score import evaluate
 from nextword.text.corpus import Corpus
-from nextword.text.reading import find_files
 from nextword.text.vocab import Vocab
 
 
@@ -41,14 +33,10 @@ class Settings(data_util.DataSettings):
 def train(settings: Settings = Settings()) -> Path:
     """Count, estimate and save. Returns the folder that `nextword.load` opens."""
     if settings.out:
-        refuse_folder(Path(settings.out), settings.overwrite)
-        for file in filter(None, (settings.vocab_file, settings.arpa)):
-            if Path(file).resolve().is_relative_to(Path(settings.out).resolve()):
-                raise UserError(f"{file} lies in --out, which holds only the model; move it")
-    if settings.arpa:
-        texts = find_files(settings.train) if settings.train else []
-        refuse_input(settings.arpa, [*texts, settings.valid, settings.test, settings.vocab_file])
-        refuse_existing(Path(settings.arpa), settings.overwrite)
+        check_model_folder(Path(settings.out), settings.overwrite)
+    check_outputs(
+        [settings.out, settings.arpa, *settings.outputs], settings.inputs, settings.overwrite
+    )
     corpus = data_util.load_corpus(settings, neural=False)
     log.info("%s", corpus.describe())
 
@@ -59,8 +47,7 @@ def train(settings: Settings = Settings()) -> Path:
     scores = score(trie, vocab, corpus)
 
     folder = Path(settings.out) if settings.out else new_folder("count")
-    refuse_folder(folder, settings.overwrite)  # another run may have got there meanwhile
-    with drafting(folder) as draft:
+    with saving_model(folder, settings.overwrite) as draft:
         facts = dict(settings=saved_settings(settings), text=corpus.facts(), scores=scores)
         save_counts(draft, trie, vocab, corpus.tokenizer, **facts)
     if settings.arpa:

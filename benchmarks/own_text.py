@@ -17,7 +17,7 @@ import data_util
 from nextword.counts.build import estimate
 from nextword.models.base import Sequences
 from nextword.models.counts import CountModel
-from nextword.models.saved import open_model
+from nextword.store.load import open_model
 
 TEXTS = {
     "shakespeare.txt": 3,

@@ -8,7 +8,7 @@ import numpy as np
 from common import arguments, medians, report, timed
 from novels import prepare
 
-from nextword.models.saved import open_model
+from nextword.store.load import open_model
 from nextword.tasks import rescore
 
 FOLDS = 5

@@ -1,3 +1,3 @@
-from nextword.cli import main
+from nextword.cli.main import main
 
 main()

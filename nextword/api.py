@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nextword.errors import UserError
-from nextword.models.saved import open_model
+from nextword.store.load import open_model
 from nextword.tasks import generate, info, predict, score, vectors
 from nextword.tasks.predict import Candidate, Context
 from nextword.tasks.score import Evaluation, Score
@@ -26,6 +26,9 @@ class LanguageModel:
 
     def __init__(self, path: Path, device: str = "cpu") -> None:
         self.path, self.core = path.absolute(), open_model(path, device)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"path": self.path, "core": self.core}  # `core` pickles by its path
 
     def context(self, text: str | Context = "") -> Context:
         """Read `text` once, to use wherever a text or prompt is taken, or to `extend`."""

@@ -1,14 +1,17 @@
 """What every script and command shares: flags in, results and messages out."""
 
 import argparse
+import contextlib
 import functools
 import io
 import json
 import logging
 import math
 import os
+import signal
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn, TypeVar
 
 from nextword.errors import UserError
@@ -18,6 +21,7 @@ T = TypeVar("T")
 S = TypeVar("S", bound=Options)
 
 log = logging.getLogger("nextword")
+STOP_SIGNALS = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 class Parser(argparse.ArgumentParser):
@@ -53,8 +57,11 @@ def command(main: Callable[[], None]) -> Callable[[], None]:
         log.handlers, log.propagate = [logging.StreamHandler()], False
         log.setLevel(logging.INFO)
         try:
-            main()
-            sys.stdout.flush()
+            if sys.stdout is None:
+                raise UserError("standard output is closed; redirect it to a file or /dev/null")
+            with on_stop_signal(_interrupt):
+                main()
+                sys.stdout.flush()
         except BrokenPipeError:  # the reader, such as `head`, has all it wants
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         except UserError as error:
@@ -64,10 +71,30 @@ def command(main: Callable[[], None]) -> Callable[[], None]:
             _fail(f"{where}{error.strerror or error}; check the path, its permissions and space")
         except MemoryError:
             _fail("out of memory; use less text, a smaller vocabulary or a smaller model")
-        except KeyboardInterrupt:
-            sys.exit(130)
+        except KeyboardInterrupt as stop:
+            sys.exit(128 + (stop.args[0] if stop.args else signal.SIGINT))
 
     return run
+
+
+@contextlib.contextmanager
+def on_stop_signal(handler: Callable[[int], None]) -> Iterator[None]:
+    """Call `handler` on Ctrl-C, SIGTERM or a closed terminal, unless ignored, as under nohup."""
+    previous = {}
+    if threading.current_thread() is threading.main_thread():
+        for number in STOP_SIGNALS:
+            if signal.getsignal(number) != signal.SIG_IGN:
+                previous[number] = signal.signal(number, lambda number, _: handler(number))
+    try:
+        yield
+    finally:
+        for number, action in previous.items():
+            signal.signal(number, action)
+
+
+def _interrupt(number: int) -> None:
+    """Unwind as Ctrl-C does, so that drafts and temporary files are removed."""
+    raise KeyboardInterrupt(number)
 
 
 def _fail(message: str) -> NoReturn:

@@ -1,71 +1,150 @@
-"""Writing that a crash cannot leave half done."""
+"""The one way to write a file or folder: as a draft, which is renamed once it is complete.
+
+A failure or an interrupt leaves what was there before, and what is replaced keeps its permissions.
+"""
 
 import contextlib
 import json
 import os
 import shutil
+import stat
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from xopen import xopen
-
 from nextword.errors import UserError
 
-DRAFTS = ".*.draft-*"
+DRAFTS = ".*.draft-*"  # a glob for what a killed process may leave behind
+COMPRESSIONS = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
 
 
-def refuse_existing(path: Path, overwrite: bool) -> None:
-    if path.exists() and not overwrite:
-        raise UserError(f"{path} already exists; choose another name or add --overwrite")
+def cache_folder(name: str) -> Path:
+    """An owner-only folder for data that can be made again. Raises OSError if it is read-only."""
+    import platformdirs
 
-
-def refuse_input(output: str | None, inputs: Iterable[str | None]) -> None:
-    """No flag lets a command write over what it reads."""
-    if output and Path(output).resolve() in [Path(name).resolve() for name in inputs if name]:
-        raise UserError(f"{output} is both an input and the output; choose another output")
+    folder = Path(os.environ.get("NEXTWORD_CACHE") or platformdirs.user_cache_dir("nextword"), name)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
 
 
 @contextlib.contextmanager
-def drafting(path: Path, replace_folder: bool = True) -> Iterator[Path]:
-    """Yield a temporary name for a file or folder; it becomes `path` if all goes well."""
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a file to write, which becomes `path` if the block ends without an exception."""
     path = path.resolve()  # write through a link, not over it
+    if path.is_dir():
+        raise UserError(f"{path} is a folder; name a file to write")
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.draft-{os.urandom(4).hex()}")
+    draft = _draft_of(path, path.parent)
     try:
+        draft.touch(0o600 if path.exists() else 0o666)
         yield draft
-        if replace_folder and draft.is_dir() and path.is_dir():
-            remove(path)
-        os.replace(draft, path)
+        _succeed(path, draft)
+        if os.path.ismount(path):  # a single file that a container mounts cannot be renamed onto
+            shutil.copyfile(draft, path)
+        else:
+            os.replace(draft, path)
+    finally:
+        _delete(draft)
+
+
+@contextlib.contextmanager
+def replacing_folder(path: Path, stale: Iterable[str] = ()) -> Iterator[Path]:
+    """Yield an empty folder to fill, whose entries are in `path` if the block ends well.
+
+    A folder that exists is kept, since it may be a mount point. It loses only the entries that
+    are replaced and those named in `stale`.
+    """
+    path = path.resolve()
+    draft = _draft_of(path, path if path.exists() else path.parent)
+    try:
+        draft.mkdir(parents=True)
+        yield draft
+        if path.exists():
+            _swap_entries(path, draft, stale)
+        else:
+            os.replace(draft, path)
     finally:
         _delete(draft)
 
 
 @contextlib.contextmanager
 def open_output(path: Path) -> Iterator[BinaryIO]:
-    """A file to write, compressed as its name says."""
-    if path.exists() and not path.is_file():  # a pipe or a device cannot be renamed onto
-        with open(path, "wb") as stream:
-            yield stream
-        return
-    format = {".gz": "gz", ".bz2": "bz2", ".xz": "xz"}.get(path.suffix)
-    with drafting(path) as draft, xopen(draft, "wb", format=format, threads=0) as stream:
+    """A binary stream that replaces `path`, compressed as its suffix says."""
+    from xopen import xopen
+
+    is_stream = path.exists() and not (path.is_file() or path.is_dir())  # a pipe or a device
+    format = COMPRESSIONS.get(path.suffix.lower())
+    with (
+        contextlib.nullcontext(path) if is_stream else replacing(path) as draft,
+        xopen(draft, "wb", format=format, threads=0) if format else open(draft, "wb") as stream,
+    ):
         yield stream
+
+
+def write_json(path: Path, value: Any) -> None:
+    with open_output(path) as stream:
+        stream.write(json.dumps(value, indent=1).encode() + b"\n")
 
 
 def remove(path: Path) -> None:
     """Delete a file or folder. It loses its name first, so it is never seen half gone."""
     if path.exists():
-        _delete(path.rename(path.with_name(f".{path.name}.draft-old-{os.urandom(4).hex()}")))
+        _delete(path.rename(_draft_of(path, path.parent)))
+
+
+def _draft_of(path: Path, folder: Path) -> Path:
+    return folder / f".{path.name[:50]}.draft-{os.urandom(4).hex()}"
+
+
+def _swap_entries(folder: Path, draft: Path, stale: Iterable[str]) -> None:
+    """Move the old entries aside and the draft's in. If any move fails, undo them all."""
+    new = sorted(entry.name for entry in draft.iterdir())
+    for name in new:
+        _succeed(folder / name, draft / name)
+    aside = folder / f".replaced-{os.urandom(4).hex()}"  # no draft, so no clean-up would take it
+    old = [name for name in sorted({*new, *stale}) if os.path.lexists(folder / name)]
+    moves = [(folder / name, aside / name) for name in old]
+    moves += [(draft / name, folder / name) for name in new]
+    aside.mkdir()
+    try:
+        for source, target in moves:
+            os.replace(source, target)
+    except BaseException as error:
+        for source, target in reversed(moves):
+            if not os.path.lexists(source):
+                os.replace(target, source)
+        aside.rmdir()
+        if isinstance(error, PermissionError):  # Windows cannot move a memory-mapped file
+            raise UserError(
+                f"{error.filename} is in use or protected, so {folder} is as it was; "
+                "close any program that has it open, or choose another output"
+            ) from None
+        raise
+    _delete(aside)
+
+
+def _succeed(old: Path, new: Path) -> None:
+    """Ready `new` to take the place of `old`: on disk, and with its owner and permissions."""
+    if not old.exists() or old.is_dir() != new.is_dir():
+        return
+    if new.is_dir():
+        for entry in new.iterdir():
+            _succeed(old / entry.name, entry)
+    else:
+        with open(new, "r+b") as file:
+            os.fsync(file.fileno())  # or a power cut could lose both the old and the new
+    status = old.stat()
+    mode = stat.S_IMODE(status.st_mode)
+    if hasattr(os, "chown"):
+        try:
+            os.chown(new, status.st_uid if os.geteuid() == 0 else -1, status.st_gid)
+        except OSError:
+            mode &= ~stat.S_IRWXG  # the old group's rights are not for another group
+    new.chmod(mode)
 
 
 def _delete(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
+        shutil.rmtree(path, ignore_errors=True)
     else:
         path.unlink(missing_ok=True)
-
-
-def write_json(path: Path, value: Any) -> None:
-    with drafting(path) as draft:
-        draft.write_text(json.dumps(value, indent=1) + "\n", encoding="utf-8")

@@ -11,7 +11,7 @@ from nextword.counts.scanning import LN10
 from nextword.errors import UserError
 from nextword.models.base import Sequences
 from nextword.models.counts import CountModel
-from nextword.models.saved import open_model
+from nextword.store.load import open_model
 from nextword.tasks.score import line_logprobs
 
 UNBOUNDED = 64  # the `order` of a model that has none, since callers size histories by it

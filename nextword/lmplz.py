@@ -16,9 +16,9 @@ from nextword.counts.arpa import save_arpa, write_arpa
 from nextword.counts.build import FALLBACK, check_memory, estimate
 from nextword.counts.trie import MAX_ORDER
 from nextword.errors import UserError
-from nextword.files import refuse_input
+from nextword.store.outputs import check_outputs
 from nextword.text.reading import read_bytes
-from nextword.text.tokenizer import ARPA_NAMES, EOS
+from nextword.text.tokenizers import ARPA_NAMES, EOS
 from nextword.text.vocab import DROPPED, Vocab
 
 GAPS = bytes.maketrans(b"\0\t\r", b"   ")  # with the space, all that lmplz splits words at
@@ -72,7 +72,7 @@ def main() -> None:
         raise UserError("--discount_fallback takes up to three values, the nth from 0 to n")
 
     limit = flags.limit_vocab_file
-    refuse_input(flags.arpa, [flags.text, limit])
+    check_outputs([flags.arpa or "-"], [flags.text, limit], overwrite=True)
     listed = set(itertools.chain.from_iterable(read_words(limit))) if limit else None
     ids, spellings = read_corpus(flags.text, flags.order, flags.skip_symbols)
     words = [word.decode(errors="surrogateescape") for word in spellings]

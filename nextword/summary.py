@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from nextword.console import shell_line
+from nextword.decoding.beam import beam_search
+from nextword.decoding.rules import Rules
 from nextword.models.base import Model
-from nextword.models.saved import RUN, find_model, open_model, read_record
-from nextword.tasks.beam import beam_search
+from nextword.store.load import open_model
+from nextword.store.manifest import RUN, find_model, read_record
 from nextword.tasks.predict import top_words
 from nextword.tasks.prompts import read_prompt
-from nextword.tasks.rules import Rules
 
 
 def print_summary(path: Path, prompts: Sequence[str] = ()) -> None:

@@ -5,18 +5,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nextword.decoding.beam import beam_search
+from nextword.decoding.rules import Rules
 from nextword.models.base import Model
-from nextword.tasks.beam import beam_search
 from nextword.tasks.predict import largest, top_words
-from nextword.tasks.rules import Rules
-from nextword.text.tokenizer import Tokenizer
+from nextword.text.tokenizers import make_tokenizer
 from nextword.text.vocab import Vocab
 
 
 class Dice(Model):
     """A different random distribution after every history; `<unk>` is always the likeliest."""
 
-    tokenizer = Tokenizer()
+    tokenizer = make_tokenizer()
     vocab = Vocab(["<unk>", "<eos>", "a", "b", "c"], [1] * 5)
 
     def __init__(self, seed):

@@ -9,7 +9,7 @@ import pytest
 from conftest import script
 
 import nextword
-from nextword import cli
+from nextword.cli import main as cli
 from nextword.console import log
 
 

@@ -6,13 +6,13 @@ from conftest import farm
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nextword.decoding.beam import beam_search
+from nextword.decoding.rules import Rules
 from nextword.models.base import Model, Sequences
 from nextword.models.caches import Cache, KeyedCache
 from nextword.models.mixture import Mixture
-from nextword.models.saved import open_model
-from nextword.tasks.beam import beam_search
+from nextword.store.load import open_model
 from nextword.tasks.predict import top_words
-from nextword.tasks.rules import Rules
 
 runs = st.lists(st.lists(st.integers(0, 1000), max_size=9), min_size=1, max_size=5)
 

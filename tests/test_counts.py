@@ -20,7 +20,7 @@ import nextword
 from nextword import UserError, kenlm
 from nextword.counts import build
 from nextword.models.counts import CountModel
-from nextword.text.tokenizer import Tokenizer
+from nextword.text.tokenizers import make_tokenizer
 from nextword.text.vocab import Vocab
 
 
@@ -72,7 +72,7 @@ def test_kneser_ney_follows_its_definition(text, history, order, prune):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(build, "CHUNK", 5)
         trie, _ = build.estimate(ids, vocab, order, prune=[0, prune][:order])
-    model, prob = CountModel(vocab, Tokenizer(), trie), textbook(text, WORDS, order, prune)
+    model, prob = CountModel(vocab, make_tokenizer(), trie), textbook(text, WORDS, order, prune)
     for words in (history, text[0]):
         [row] = model.next_logprobs(model.advance([model.start()], [vocab.encode(words)]))
         assert np.exp(row) == pytest.approx([prob(words, word) for word in WORDS], rel=1e-4)
@@ -266,7 +266,7 @@ def test_a_form_feed_inside_a_word_survives_arpa():
 
 
 def test_the_text_is_never_written_over():
-    with pytest.raises(UserError, match="both an input"):
+    with pytest.raises(UserError, match="would replace an input"):
         train("a b\n", arpa="./text.txt", overwrite=True)
     assert script("nextword.lmplz", "-o", 2, "--text", "text.txt", "--arpa", "text.txt").returncode
     assert Path("text.txt").read_text() == "a b\n"

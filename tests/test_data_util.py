@@ -10,7 +10,7 @@ import data_util
 from data_util import DataSettings, load_corpus, train_data
 from nextword import UserError
 from nextword.text.corpus import Corpus
-from nextword.text.tokenizer import Tokenizer
+from nextword.text.tokenizers import make_tokenizer
 from nextword.text.vocab import Vocab
 
 
@@ -99,7 +99,7 @@ def numbered(lengths):
     ids = np.array([id for n in lengths for id in [*(next(words) for _ in range(n)), 0]])
     size = sum(lengths) + 2
     vocab = Vocab(["<eos>", "<unk>", *map(str, range(2, size))], [1, size] + [1] * (size - 2))
-    return Corpus(vocab, Tokenizer(), ids, None, None, "")
+    return Corpus(vocab, make_tokenizer(), ids, None, None, "")
 
 
 lengths = st.lists(st.integers(1, 12), min_size=1, max_size=60)

@@ -12,7 +12,7 @@ from nextword import UserError
 from nextword.models.base import Sequences
 from nextword.models.caches import Cache, KeyedCache
 from nextword.models.mixture import Mixture
-from nextword.models.saved import open_model
+from nextword.store.load import open_model
 
 
 def unigram(name, text, **settings):

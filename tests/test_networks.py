@@ -8,7 +8,8 @@ import data_util
 import lm_ngram
 import lm_rnn
 from nextword.models.base import Sequences
-from nextword.models.saved import find_model, open_model, read_record
+from nextword.store.load import open_model
+from nextword.store.manifest import find_model, read_record
 from nextword.tasks.score import evaluate
 from nextword.text.corpus import Batch
 from nextword.training.sampler import Sampler

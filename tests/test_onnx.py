@@ -9,7 +9,7 @@ import regex
 from conftest import farm
 
 import nextword
-from nextword.text.tokenizer import Tokenizer
+from nextword.text.tokenizers import make_tokenizer
 
 
 @pytest.mark.parametrize("name", ["gru", "lstm", "untied", "shortcut", "ngram"])
@@ -41,7 +41,7 @@ def test_the_export_runs_with_nothing_but_onnx_runtime(models):
 
 @pytest.mark.parametrize("kind", ["space", "words"])
 def test_the_exported_rules_are_enough_to_tokenise(kind):
-    tokenizer = Tokenizer(kind, lowercase=True, drop=("control",), mask=("emails",))
+    tokenizer = make_tokenizer(kind, lowercase=True, drop=("control",), mask=("emails",))
     rules, text = tokenizer.rules(), "“Cafe\u0301,” wrote a@example.org\x07 to Dr. <UNK>"
     tokens = []
     for piece in regex.findall("(?V1)" + rules["pieces"], text):

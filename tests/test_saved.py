@@ -8,7 +8,8 @@ import data_util
 import lm_rnn
 import nextword
 from nextword import UserError
-from nextword.models.saved import find_model, open_model
+from nextword.store.load import open_model
+from nextword.store.manifest import find_model
 
 SAVED = Path(__file__).parent / "saved"
 RELEASED = json.loads((SAVED / "scores.json").read_text())

@@ -11,10 +11,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nextword import UserError
+from nextword.files import cache_folder
 from nextword.text import reading
-from nextword.text.encoded import cache_folder, encode_corpus
+from nextword.text.encoded import encode_corpus
 from nextword.text.reading import read_lines
-from nextword.text.tokenizer import Tokenizer, guess_kind
+from nextword.text.tokenizers import guess_kind, make_tokenizer
 from nextword.text.vocab import Vocab, read_vocab
 
 CLEAN = "the café opens\nit sells 茶 too\n"
@@ -23,7 +24,7 @@ KINDS = ["space", "words", "char", "zh-words"]
 
 
 def tokens(*names, encoding="utf-8", kind="space"):
-    ids, types, *_ = encode_corpus(names, encoding, Tokenizer(kind))
+    ids, types, *_ = encode_corpus(names, encoding, make_tokenizer(kind))
     return [types[id] for id in ids]
 
 
@@ -103,12 +104,12 @@ def test_block_edges_change_nothing(monkeypatch, block):
 
 
 def test_the_cache_is_private_and_serves_only_the_same_text_and_tokeniser():
-    first = encode_corpus([saved("a, b")], "utf-8", Tokenizer())
-    file = cache_folder() / first.fingerprint / "ids.int32"
+    first = encode_corpus([saved("a, b")], "utf-8", make_tokenizer())
+    file = cache_folder("corpora") / first.fingerprint / "ids.int32"
     written = file.stat().st_mtime_ns
     assert tokens("text.txt") == ["a,", "b", "<eos>"]
     assert file.stat().st_mtime_ns == written
-    assert cache_folder().stat().st_mode & 0o077 == 0
+    assert cache_folder("corpora").stat().st_mode & 0o077 == 0
     file.write_bytes(b"\0" * 4)
     assert tokens("text.txt") == ["a,", "b", "<eos>"]
     assert tokens("text.txt", kind="words") == ["a", ",", "b", "<eos>"]
@@ -127,12 +128,12 @@ def test_the_cache_is_private_and_serves_only_the_same_text_and_tokeniser():
     ],
 )
 def test_tokens_and_their_way_back(kind, text, expected):
-    assert Tokenizer(kind).tokens(text) == expected.split()
-    assert Tokenizer(kind).join(expected.split()) == text
+    assert make_tokenizer(kind).tokens(text) == expected.split()
+    assert make_tokenizer(kind).join(expected.split()) == text
 
 
 def test_curly_and_straight_quotes_are_the_same_words():
-    assert Tokenizer("words").tokens("“don’t”") == ['"', "don't", '"']
+    assert make_tokenizer("words").tokens("“don’t”") == ['"', "don't", '"']
 
 
 @pytest.mark.parametrize(
@@ -156,7 +157,7 @@ def test_curly_and_straight_quotes_are_the_same_words():
     ],
 )
 def test_options(options, text, expected):
-    assert Tokenizer("words", **options).tokens(text) == expected.split()
+    assert make_tokenizer("words", **options).tokens(text) == expected.split()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -172,7 +173,7 @@ def test_options(options, text, expected):
     ],
 )
 def test_masks_hide_their_text_under_every_tokeniser(kind, secret):
-    tokenizer = Tokenizer(kind, mask=("numbers", "emails", "urls"))
+    tokenizer = make_tokenizer(kind, mask=("numbers", "emails", "urls"))
     for text in (f"to {secret} now", f"({secret}),", f"请用{secret}联系", f"id:{secret}"):
         joined = "".join(tokenizer.tokens(text))
         assert "zq" not in joined and "11" not in joined and "<" in joined
@@ -185,7 +186,7 @@ texts = st.lists(st.sampled_from([*"ab é.,'\"1-\n中文。😀\u3000", "<unk>",
 
 @given(texts, st.sampled_from(KINDS), st.booleans())
 def test_offsets_point_into_the_original_text(text, kind, split):
-    tokenizer = Tokenizer(kind, split_sentences=split)
+    tokenizer = make_tokenizer(kind, split_sentences=split)
     spans = tokenizer.spans(text)
     assert [span.token for span in spans] == tokenizer.tokens(text)
     words = [span for span in spans if span.token not in ("<eos>", "▁")]
@@ -195,7 +196,7 @@ def test_offsets_point_into_the_original_text(text, kind, split):
 
 @given(texts, st.sampled_from(KINDS))
 def test_composed_and_decomposed_accents_give_the_same_tokens(text, kind):
-    tokenizer = Tokenizer(kind)
+    tokenizer = make_tokenizer(kind)
     assert tokenizer.tokens(unicodedata.normalize("NFD", text)) == tokenizer.tokens(text)
 
 
@@ -215,7 +216,7 @@ def test_auto_picks_a_tokeniser(text, kind):
 
 @given(st.text(), st.sampled_from(KINDS))
 def test_any_vocabulary_saves_and_loads_unchanged(tmp_path_factory, text, kind):
-    tokens = Tokenizer(kind).tokens(text.replace("\0", ""))
+    tokens = make_tokenizer(kind).tokens(text.replace("\0", ""))
     words = list(dict.fromkeys([*tokens, "#", "1", "<unk>", "<eos>"]))
     path = tmp_path_factory.getbasetemp() / "vocab.txt"
     Vocab(words, range(len(words))).save(path)

@@ -15,7 +15,8 @@ import lm_ngram
 import lm_rnn
 from nextword import UserError
 from nextword.engine import paddle
-from nextword.models.saved import find_model, open_model
+from nextword.store.load import open_model
+from nextword.store.manifest import find_model
 from nextword.training import loop
 from nextword.training.trainer import Trainer
 

@@ -12,7 +12,7 @@ from nextword.counts.trie import MAX_ORDER, Trie, TrieBuilder
 from nextword.errors import UserError
 from nextword.files import open_output
 from nextword.text.reading import MAX_LINE, read_bytes
-from nextword.text.tokenizer import ARPA_NAMES, UNK
+from nextword.text.tokenizers import ARPA_NAMES, UNK
 from nextword.text.vocab import Vocab
 
 BOS = "<s>"

@@ -3,11 +3,10 @@
 A context is up to order - 1 word ids, oldest first, padded on the left with -1.
 """
 
-import numba
 import numpy as np
 
-compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
-inlined = numba.njit(inline="always", error_model="numpy")
+from nextword.compiled import compiled
+
 Array = np.ndarray
 BLOCK = 2048
 u = np.uint64  # an unsigned index spares the check for a negative one

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nextword.counts.queries import Array, compiled, inlined, u
+from nextword.compiled import compiled, inlined
+from nextword.counts.queries import Array, u
 
 LN10 = math.log(10)
 NEWLINE, TAB, SPACE, RETURN, MINUS, PLUS, POINT, ZERO, LESS = b"\n\t \r-+.0<"

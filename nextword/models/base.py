@@ -4,11 +4,11 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, SupportsIndex, TypeAlias
 
 import numpy as np
 
-from nextword.text.tokenizer import Tokenizer
+from nextword.text.tokenizers import Tokenizer
 from nextword.text.vocab import DROPPED, Encoder, Vocab
 
 State: TypeAlias = Any  # never changed once made, so a caller may keep it and branch from it
@@ -66,6 +66,10 @@ class Model(ABC):
     vocab: Vocab
     tokenizer: Tokenizer
     threads = 1  # how many may usefully call the model at once
+    pickled: tuple | None = None  # for a saved model: a function that reopens it, and its arguments
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        return self.pickled or super().__reduce_ex__(protocol)
 
     @abstractmethod
     def start(self) -> State:
@@ -85,6 +89,12 @@ class Model(ABC):
         for at, _, rows in self.walk(sequences, states):
             result[at] = rows[np.arange(len(at)), sequences.ids[at]]
         return result
+
+    def candidate_logprobs(self, states: Sequence[State], candidates: Sequences) -> np.ndarray:
+        """The log-probability of each of `candidates.ids` as the next token. Each state has one
+        sequence, which lists alternatives. This can be far cheaper than whole distributions."""
+        rows = np.repeat(np.arange(len(states)), candidates.lengths)
+        return self.next_logprobs(states)[rows, candidates.ids]
 
     def shared_logprobs(self, sequences: Sequences) -> np.ndarray:
         """The same as `logprobs`, but meant for sequences of which many begin alike."""

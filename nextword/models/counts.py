@@ -13,7 +13,7 @@ import numpy as np
 
 from nextword.counts.trie import Trie
 from nextword.models.base import Ids, Model, Sequences, State
-from nextword.text.tokenizer import EOS, Tokenizer
+from nextword.text.tokenizers import EOS, Tokenizer, make_tokenizer
 from nextword.text.vocab import Vocab
 
 
@@ -67,7 +67,7 @@ class CountModel(Model):
         from nextword.counts.scanning import as_bytes, split_lines
 
         text = "\n".join([*lines, ""])
-        plain = self.tokenizer in (Tokenizer("space"), Tokenizer("kenlm"))
+        plain = self.tokenizer in (make_tokenizer("space"), make_tokenizer("kenlm"))
         if not plain or len(lines) < 50 or text.count("\n") != len(lines):
             return super().encode_lines(lines)
         vocab = self.vocab

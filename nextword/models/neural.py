@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextword.models.base import CELLS, Ids, Model, Sequences, State
-from nextword.text.tokenizer import Tokenizer
+from nextword.text.tokenizers import Tokenizer
 from nextword.text.vocab import Vocab
 
 ROWS, TOKENS = 64, 2048  # sequences and tokens in one run of the sequence program

@@ -14,9 +14,10 @@ from onnx import TensorProto, helper, numpy_helper
 from onnx.external_data_helper import set_external_data
 
 from nextword.errors import UserError
-from nextword.files import drafting, write_json
+from nextword.files import write_json
 from nextword.models.neural import INPUT_SCALE, NORM_SCALE, Programs, feed_names
-from nextword.models.saved import WEIGHTS, open_folder, refuse_folder, write_manifest
+from nextword.store.manifest import WEIGHTS, open_folder, write_manifest
+from nextword.store.outputs import saving_model
 
 DATA = "weights.bin"
 OPSET, IR_VERSION = 17, 8
@@ -29,9 +30,7 @@ def export_onnx(path: Path, out: Path, int8: bool = False, overwrite: bool = Fal
     if not opened or opened[1]["kind"] not in ("rnn", "ngram"):
         raise UserError(f"{path} is not a model from lm_rnn.py or lm_ngram.py; ONNX takes those")
     folder, manifest, vocab, tokenizer = opened
-    refuse_folder(out, overwrite)
-    with np.load(folder / WEIGHTS) as arrays, drafting(out) as draft:
-        draft.mkdir()
+    with np.load(folder / WEIGHTS) as arrays, saving_model(out, overwrite) as draft:
         with open(draft / DATA, "wb") as file:
             network = Network(dict(arrays), manifest, int8, file)
             for name in Programs._fields:

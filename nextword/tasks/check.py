@@ -19,7 +19,7 @@ from nextword.tasks.prompts import read_spans
 from nextword.tasks.score import in_batches
 from nextword.tasks.typos import NONE, Slips, Typos, is_chinese
 from nextword.text.reading import LINE_ENDS, read_lines
-from nextword.text.tokenizer import EOS, TITLE, Span, pattern
+from nextword.text.tokenizers import EOS, TITLE, Span, pattern
 
 THRESHOLD = 1.0
 AHEAD = 4  # following tokens that judge a candidate

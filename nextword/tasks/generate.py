@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nextword.decoding.beam import beam_search
+from nextword.decoding.rules import Rules
 from nextword.errors import UserError
 from nextword.models.base import Model, State
 from nextword.options import Options, option
-from nextword.tasks.beam import beam_search
 from nextword.tasks.predict import Context, largest
-from nextword.tasks.rules import Rules
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from nextword.models.base import Model
-from nextword.models.saved import RUN, open_folder, open_model, read_record
+from nextword.store.load import open_model
+from nextword.store.manifest import RUN, members, open_folder, read_record
 
 KINDS = {
     "rnn": "recurrent network",
@@ -34,8 +35,8 @@ def info(path: Path, opened: Model | None = None) -> dict[str, Any]:
         "bytes": sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()),
     }
     facts |= {name: manifest[name] for name in SHOWN if name in manifest}
-    if members := sorted(folder.glob("member-*")):
-        facts["members"] = [info(member) for member in members]
+    if parts := members(folder, manifest):
+        facts["members"] = [info(member) for member in parts]
     if (folder.parent / RUN).exists():
         run = read_record(folder.parent / RUN, "losses", "passes", "best", "scores")
         validation = [[saved["step"], saved["perplexity"]] for saved in run["passes"]]

@@ -9,14 +9,17 @@ import numpy as np
 
 from nextword.console import log
 from nextword.errors import UserError
-from nextword.files import drafting
 from nextword.models.base import Sequences
 from nextword.models.caches import Cache, KeyedCache, Recent
 from nextword.models.mixture import Mixture
-from nextword.models.saved import copy_model, open_model, refuse_folder, save_counts, write_manifest
+from nextword.store.counts import save_counts
+from nextword.store.load import open_model
+from nextword.store.manifest import write_manifest
+from nextword.store.mixtures import copy_model
+from nextword.store.outputs import check_model_folder, check_outputs, saving_model
 from nextword.tasks.score import Perplexity, perplexity
 from nextword.text.reading import read_text
-from nextword.text.tokenizer import Tokenizer
+from nextword.text.tokenizers import make_tokenizer
 from nextword.text.vocab import encode_text
 
 DECAYS = (0.9, 0.97, 0.99, 0.995, 0.998)
@@ -38,9 +41,10 @@ def mix(
 
     `tune` is read as a stream if there is a `cache`, which would otherwise have little in it.
     """
-    refuse_folder(Path(out), overwrite)
+    check_model_folder(Path(out), overwrite)
+    check_outputs([out], [*paths, tune], overwrite)
     members = [open_model(path) for path in paths]
-    rules = [Tokenizer() if m.tokenizer.kind == "kenlm" else m.tokenizer for m in members]
+    rules = [make_tokenizer() if m.tokenizer.kind == "kenlm" else m.tokenizer for m in members]
     for path, theirs in zip(paths, rules, strict=True):
         if theirs != rules[0]:
             raise UserError(
@@ -66,10 +70,10 @@ def mix(
     )
     scores = {"validation": result._asdict() | {"stream": stream}}
     facts = {"weights": weights, "cache": best._asdict(), "scores": scores}
-    with drafting(Path(out)) as draft:
-        draft.mkdir()
+    with saving_model(Path(out), overwrite) as draft:
         for number, (path, member) in enumerate(zip(paths, members, strict=True), 1):
             folder = draft / f"member-{number}"
+            folder.mkdir()
             if Path(path).is_dir():
                 copy_model(Path(path), folder)
             else:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from nextword.console import log
 from nextword.models.base import Model
-from nextword.text.tokenizer import UNSPACED, Span, Tokenizer, pattern
+from nextword.text.tokenizers import UNSPACED, Span, make_tokenizer, pattern
 from nextword.text.vocab import Vocab
 
 LONGEST_WORD = 8  # characters, in a script without spaces
@@ -60,7 +60,7 @@ def as_known(model: Model, span: Span, text: str | None = None) -> Iterator[Span
         return
     # The model's own text came tokenised, but this has not: split off punctuation, leaving out
     # any that the model never saw, and read unspaced scripts as the longest words it knows.
-    parts, at = Tokenizer("words").spans(token if text is None else text[start:end]), 0
+    parts, at = make_tokenizer("words").spans(token if text is None else text[start:end]), 0
     while at < len(parts):
         size, word = 1, parts[at].token
         if pattern(f"[{UNSPACED}]").match(word):

@@ -15,7 +15,7 @@ from nextword.errors import UserError
 from nextword.models.base import Model
 from nextword.tasks.score import explain_unknown
 from nextword.text.reading import read_lines
-from nextword.text.tokenizer import pattern
+from nextword.text.tokenizers import pattern
 
 HYPOTHESES = 4096  # scored at once
 

@@ -13,7 +13,7 @@ from nextword.console import log
 from nextword.errors import UserError
 from nextword.models.base import Model, Sequences, State
 from nextword.tasks.prompts import read_spans
-from nextword.text.tokenizer import UNK
+from nextword.text.tokenizers import UNK
 
 LINES = 1024  # scored at once
 SPELLING = 8 * math.log(2)  # nats for each byte of an unknown word, and for its end

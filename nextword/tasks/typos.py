@@ -13,7 +13,7 @@ from nextword.console import log
 from nextword.counts.build import estimate
 from nextword.models.counts import CountModel
 from nextword.tasks.prompts import by_lower_case
-from nextword.text.tokenizer import EOS, UNK, Tokenizer, pattern
+from nextword.text.tokenizers import EOS, UNK, make_tokenizer, pattern
 from nextword.text.vocab import Vocab
 
 MISTYPED = -math.log(0.03)  # that a word is mistyped at all
@@ -114,7 +114,7 @@ class Typos:
         )
         letters = [EOS if code == ord("\n") else chr(code) for code in codes]
         vocab = Vocab([*letters, UNK], np.zeros(len(letters) + 1))
-        return CountModel(vocab, Tokenizer("char"), estimate(ids, vocab, 4, say=log.debug)[0])
+        return CountModel(vocab, make_tokenizer("char"), estimate(ids, vocab, 4, say=log.debug)[0])
 
     @functools.cached_property
     def _lengths(self) -> dict[int, list[str]]:

@@ -6,10 +6,10 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from nextword.errors import UserError
-from nextword.models.saved import WEIGHTS, find_model, open_folder
+from nextword.store.manifest import WEIGHTS, find_model, open_folder
 from nextword.tasks.predict import largest
 from nextword.tasks.prompts import known_case
-from nextword.text.tokenizer import Tokenizer
+from nextword.text.tokenizers import make_tokenizer
 from nextword.text.vocab import Vocab
 
 
@@ -25,7 +25,7 @@ class Vectors:
         self.lengths = np.linalg.norm(self.table, axis=1) + 1e-12
 
     def similar(self, word: str, top: int = 10) -> list[Neighbour]:
-        if not (known := known_case(self.vocab, Tokenizer().normalise(word.strip()))):
+        if not (known := known_case(self.vocab, make_tokenizer().normalise(word.strip()))):
             raise UserError(f"{word!r} is not in the model's vocabulary; try another word")
         id = self.vocab.ids[known]
         cosines = self.table @ self.table[id] / (self.lengths * self.lengths[id])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextword.text.tokenizer import Tokenizer
+from nextword.text.tokenizers import Tokenizer
 from nextword.text.vocab import Vocab
 
 

@@ -11,12 +11,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import platformdirs
 
 from nextword.errors import UserError
-from nextword.files import DRAFTS, drafting, remove
+from nextword.files import DRAFTS, cache_folder, remove, replacing_folder
 from nextword.text.reading import BLOCK, decode, find_files, read_bytes, whole_words
-from nextword.text.tokenizer import EOS, UNK, Tokenizer, guess_kind
+from nextword.text.tokenizers import EOS, UNK, Tokenizer, guess_kind
 from nextword.text.vocab import Encoder
 
 RULES = 1  # raise this when a tokeniser changes, to retire what was encoded before
@@ -30,13 +29,6 @@ class Encoded(NamedTuple):
     tokenizer: Tokenizer
     fingerprint: str
     reason: str  # for the tokeniser, if it was chosen
-
-
-def cache_folder() -> Path:
-    root = os.environ.get("NEXTWORD_CACHE") or platformdirs.user_cache_dir("nextword")
-    folder = Path(root, "corpora")
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder
 
 
 def encode_corpus(names: Sequence[str], encoding: str, tokenizer: Tokenizer) -> Encoded:
@@ -55,7 +47,7 @@ def encode_corpus(names: Sequence[str], encoding: str, tokenizer: Tokenizer) -> 
             tokenizer = dataclasses.replace(tokenizer, kind=kind)
         key = repr((RULES, encoding, tokenizer, [_digest(path) for _, path in files]))
         fingerprint = hashlib.sha256(key.encode()).hexdigest()[:24]
-        entry = cache_folder() / fingerprint
+        entry = cache_folder("corpora") / fingerprint
         if not _whole(entry):
             remove(entry)
             try:
@@ -82,8 +74,7 @@ def _evict(folder: Path) -> None:
 def _write(entry: Path, blocks: Iterator[str], tokenizer: Tokenizer, name: str) -> None:
     types = {EOS: 0, UNK: 1}
     encoder = Encoder(tokenizer, lambda token: types.setdefault(token, len(types)))
-    with drafting(entry, replace_folder=False) as draft:
-        draft.mkdir()
+    with replacing_folder(entry) as draft:
         with open(draft / "ids.int32", "wb") as file:
             file.writelines(ids.data for ids in encoder.sentences(blocks))
             if not file.tell():

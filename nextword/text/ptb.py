@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 
 from nextword.errors import UserError
-from nextword.files import drafting
+from nextword.files import replacing
 
 SHA256 = {
     "train": "fcea919f6cf83f35d4d00c6cbf08040d13d4155226340912e2fef9c9c4102cbf",
@@ -19,7 +19,7 @@ def ptb_file(split: str, folder: Path = Path("data")) -> str:
     if not path.exists():
         import treebank
 
-        with drafting(path) as draft:
+        with replacing(path) as draft:
             draft.write_bytes(treebank.penn[split].rstrip("\n").encode() + b"\n")
     if hashlib.sha256(path.read_bytes()).hexdigest() != SHA256[split]:
         raise UserError(

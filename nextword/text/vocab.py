@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from nextword.errors import UserError
-from nextword.files import drafting
+from nextword.files import replacing
 from nextword.text.reading import read_bytes, read_text
-from nextword.text.tokenizer import EOS, UNK, Tokenizer
+from nextword.text.tokenizers import EOS, UNK, Tokenizer, make_tokenizer
 
 HEADER = "# nextword vocabulary "
 FORMAT = 1
@@ -46,7 +46,7 @@ class Vocab:
         """Write a header, then `word⇥count` in order of id. `origin` fingerprints the text."""
         header = json.dumps({"format": FORMAT, "words": len(self), "origin": origin})
         rows = map("{}\t{}\n".format, self.words, self.counts.tolist())
-        with drafting(path) as draft:
+        with replacing(path) as draft:
             draft.write_bytes(
                 f"{HEADER}{header}\n{''.join(rows)}".encode(errors="backslashreplace")
             )
@@ -79,7 +79,7 @@ def _read_rows(path: Path, text: str) -> Iterator[tuple[str, int]]:
         word, *count = line.split() or [""]
         if len(count) > 1 or not all(c.isdecimal() and len(c) < 19 for c in count):
             raise UserError(f"{path}, line {number}: expected a word and, optionally, its count")
-        if word := Tokenizer().normalise(word):
+        if word := make_tokenizer().normalise(word):
             yield word, int(*count)
 
 

@@ -9,11 +9,12 @@ import numpy as np
 
 from nextword.engine import Workspace, side_by_side
 from nextword.errors import UserError
-from nextword.files import drafting, remove
+from nextword.files import remove, replacing_folder
 from nextword.models.base import Sequences
 from nextword.models.neural import NeuralModel, Programs
 from nextword.models.programs import save_programs
-from nextword.models.saved import RUN, WEIGHTS, open_model, write_manifest
+from nextword.store.load import open_model
+from nextword.store.manifest import RUN, WEIGHTS, write_manifest
 from nextword.tasks.score import Perplexity, evaluate, ranked
 from nextword.text.corpus import Corpus
 from nextword.training import runs
@@ -98,8 +99,7 @@ class Keeper:
     def _save_pass(self, name: str, weights: dict, scores: dict, speed: float) -> None:
         model, record = self.model, self.record
         self._before_saving()
-        with drafting(self.folder / name) as draft:
-            draft.mkdir()
+        with replacing_folder(self.folder / name) as draft:
             save_programs(self.programs, draft)
             np.savez(draft / WEIGHTS, **weights)
             facts: dict[str, Any] = {"context": model.context, "memory": model.memory}

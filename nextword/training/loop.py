@@ -11,7 +11,7 @@ from pathlib import Path
 
 from nextword.console import log
 from nextword.errors import UserError
-from nextword.models.saved import saved_settings
+from nextword.store.manifest import saved_settings
 from nextword.text.corpus import Batches, Corpus
 from nextword.training import runs
 from nextword.training.keeper import Keeper, guard

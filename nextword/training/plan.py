@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from nextword.errors import UserError
-from nextword.models.saved import open_folder
+from nextword.store.manifest import open_folder
 from nextword.text.corpus import Batches, Corpus
-from nextword.text.tokenizer import Tokenizer
+from nextword.text.tokenizers import Tokenizer
 from nextword.text.vocab import Vocab
 from nextword.training.graph import Builder
 from nextword.training.settings import TrainSettings

@@ -9,7 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from nextword.console import log
-from nextword.files import drafting
+from nextword.files import replacing
 from nextword.text.vocab import Vocab
 from nextword.training.runs import CURVE, Record
 from nextword.training.trainer import Result
@@ -84,5 +84,5 @@ def draw_curve(folder: Path, record: Record) -> None:
     axes.set(xlabel="step", ylabel="nats a token")
     axes.grid(alpha=0.3)
     axes.legend()
-    with drafting(folder / CURVE) as draft:
+    with replacing(folder / CURVE) as draft:
         figure.savefig(draft, format="png")

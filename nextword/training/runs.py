@@ -13,8 +13,9 @@ import filelock
 import numpy as np
 
 from nextword.errors import UserError
-from nextword.files import DRAFTS, drafting, remove, write_json
-from nextword.models.saved import FORMAT, MANIFEST, MODELS, RUN, new_folder, read_record, runs
+from nextword.files import DRAFTS, remove, replacing, write_json
+from nextword.store.manifest import FORMAT, MANIFEST, RUN, read_record
+from nextword.store.runs import MODELS, new_folder, saved_runs
 from nextword.training.settings import TrainSettings
 
 CHECKPOINT, CURVE, LOCK = "checkpoint.npz", "curve.png", ".lock"
@@ -61,7 +62,7 @@ def claim_folder(settings: TrainSettings, kind: str, identity: str) -> Iterator[
 def _default_folder(settings: TrainSettings, kind: str, identity: str) -> Path:
     if not settings.resume:
         return new_folder(kind)
-    for folder, record in runs():
+    for folder, record in saved_runs():
         if not record["finished"] and record["identity"] == identity:
             return folder
     raise UserError(
@@ -99,7 +100,7 @@ def take_over(folder: Path, record: Record) -> None:
 def save_checkpoint(folder: Path, record: Record, arrays: dict[str, Any]) -> None:
     """One file, so that the weights and the step they belong to never part."""
     text = np.frombuffer(json.dumps(dataclasses.asdict(record)).encode(), np.uint8)
-    with drafting(folder / CHECKPOINT) as draft, open(draft, "wb") as file:
+    with replacing(folder / CHECKPOINT) as draft, open(draft, "wb") as file:
         np.savez(file, record=text, **arrays)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from nextword.models.base import Model
 from nextword.tasks.prompts import Bans
-from nextword.text.tokenizer import SPACE
+from nextword.text.tokenizers import SPACE
 
 RECALL = 1000  # tokens, within which nothing may repeat
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nextword.decoding.rules import Rules
 from nextword.models.base import Model, State
 from nextword.tasks.predict import largest
-from nextword.tasks.rules import Rules
 
 
 class Beam(NamedTuple):

@@ -7,8 +7,9 @@ is then normalised on its own, which a caller need do only once for each distinc
 import functools
 import unicodedata
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from nextword.errors import UserError
 
@@ -82,6 +83,10 @@ class Tokenizer:
         options = [name for name in ("lowercase", "split_sentences") if getattr(self, name)]
         options += [f"no {name}" for name in self.drop] + [f"masked {name}" for name in self.mask]
         return " + ".join([self.kind, *options])
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        """Write any files that the tokeniser needs, and return its entry for model.json."""
+        return asdict(self)
 
     def pieces(self, text: str) -> list[str]:
         """Split `text`, with `<eos>` for each line end. `normalise` makes a piece a token."""

@@ -1,0 +1,58 @@
+"""How many cores and how much memory this process may use, containers' limits included."""
+
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
+
+
+def cores() -> int:
+    """The least of the CPU affinity, any cgroup's CPU quota and `OMP_NUM_THREADS`."""
+    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()]
+    for group in _cgroups("cpu"):
+        quota = _numbers(group, "cpu.max") or _numbers(
+            group, "cpu.cfs_quota_us", "cpu.cfs_period_us"
+        )
+        if len(quota) == 2:  # microseconds of CPU time, and the period that they are for
+            limits.append(math.ceil(quota[0] / quota[1]))
+    asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+    if asked.isdecimal():
+        limits.append(int(asked))
+    return min(filter(None, limits), default=1)
+
+
+def memory() -> int:
+    """The bytes that can still be allocated without swapping or passing any cgroup's limit."""
+    import psutil
+
+    free = psutil.virtual_memory().available
+    for group in _cgroups("memory"):
+        for limit in _numbers(group, "memory.max", "memory.limit_in_bytes"):
+            # The page cache counts towards a group's usage, but gives way; anonymous memory stays.
+            stat = _words(group / "memory.stat")
+            used = dict(zip(stat[::2], stat[1::2], strict=True))
+            free = min(free, limit - int(used.get("anon") or used.get("total_rss") or 0))
+    return max(free, 0)
+
+
+def _cgroups(controller: str) -> Iterator[Path]:
+    """The folders of this process's cgroups and of their ancestors, whose limits all apply."""
+    for line in _words(MEMBERSHIP):
+        _, controllers, path = line.split(":", 2) if line.count(":") > 1 else ("", "none", "")
+        if not controllers or controller in controllers.split(","):  # version 2, or version 1
+            root, own = CGROUPS / controller if controllers else CGROUPS, Path(path.strip("/"))
+            yield from (root / group for group in (own, *own.parents))
+
+
+def _numbers(group: Path, *names: str) -> list[int]:
+    """The numbers in these files. `max` and -1, which mean no limit, are left out."""
+    return [int(word) for name in names for word in _words(group / name) if word.isdecimal()]
+
+
+def _words(path: Path) -> list[str]:
+    try:
+        return path.read_text("latin-1").split()
+    except OSError:
+        return []

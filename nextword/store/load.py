@@ -1,0 +1,61 @@
+"""Open a model of any kind."""
+
+import functools
+import zlib
+from pathlib import Path
+
+from nextword.errors import UserError, needs_extra
+from nextword.models.base import Model
+from nextword.models.neural import NeuralModel
+from nextword.store.counts import open_arpa, open_counts
+from nextword.store.manifest import MANIFEST, SavedModel, find_model, members, open_folder, parsing
+from nextword.store.mixtures import open_mixture
+
+
+def open_model(path: str | Path, device: str = "cpu", use_paddle: bool = False) -> Model:
+    """Open a saved model, the best epoch of a training run, or an ARPA file.
+
+    A network runs in Paddle if `use_paddle` is set or the `device` is not the CPU.
+    """
+    path = Path(path)
+    if path.is_file():
+        model: Model = open_arpa(path)
+    else:
+        path = find_model(path)
+        with parsing(path / MANIFEST):
+            model = _open_saved(open_folder(path), device, use_paddle)
+    model.pickled = _reopen, (path.resolve(), _version(path), device, use_paddle)
+    return model
+
+
+def _open_saved(saved: SavedModel, device: str, use_paddle: bool) -> Model:
+    folder, manifest, vocab, tokenizer = saved
+    if manifest["kind"] == "counts":
+        return open_counts(saved)
+    if manifest["kind"] == "mixture":
+        parts = [open_model(member, device, use_paddle) for member in members(folder, manifest)]
+        return open_mixture(saved, parts)
+    if manifest["kind"] == "onnx":
+        with needs_extra("onnx"):
+            from nextword.onnx import runtime
+        programs = runtime.load_programs(folder)
+    elif manifest["kind"] in ("rnn", "ngram"):
+        from nextword.models.programs import load_programs
+
+        programs = load_programs(folder, device)
+    else:
+        raise ValueError(f"unknown kind {manifest['kind']!r}")
+    return NeuralModel(vocab, tokenizer, programs, manifest["context"], manifest["memory"])
+
+
+def _version(path: Path) -> int:
+    """Tells the model at `path` from one that replaces it."""
+    return path.stat().st_size if path.is_file() else zlib.crc32((path / MANIFEST).read_bytes())
+
+
+@functools.lru_cache(4)  # a pool sends the model again with every task
+def _reopen(path: Path, version: int, device: str, use_paddle: bool) -> Model:
+    model = open_model(path, device, use_paddle)
+    if _version(path) != version:
+        raise UserError(f"the model at {path} has changed since it was pickled; load it again")
+    return model
