@@ -1,3 +1,4 @@
+import json
 import os
 import random
 import subprocess
@@ -133,3 +134,27 @@ def models(trained, corpus, tmp_path_factory):
         return root / name
 
     return path
+
+
+@pytest.fixture
+def run(monkeypatch, capfdbinary, models):
+    """Run a `nextword` command in this process, and return its output and its messages."""
+    from nextword.cli import main as cli
+    from nextword.console import log
+
+    def run(verb, name, *args, status=0):
+        model = name if Path(name).exists() else models(name)
+        capfdbinary.readouterr()
+        monkeypatch.setattr(sys, "argv", ["nextword", verb, str(model), *map(str, args)])
+        for attribute in ("handlers", "propagate", "level"):
+            monkeypatch.setattr(log, attribute, getattr(log, attribute))
+        code = 0
+        try:
+            cli.main()
+        except SystemExit as stop:
+            code = stop.code
+        out, err = (text.decode(errors="surrogateescape") for text in capfdbinary.readouterr())
+        assert code == status, err
+        return ([json.loads(s) for s in out.splitlines()] if "--json" in args else out), err
+
+    return run

@@ -1,6 +1,5 @@
 """The `nextword` command, run in this process for speed."""
 
-import json
 import sys
 from pathlib import Path
 
@@ -9,28 +8,6 @@ import pytest
 from conftest import script
 
 import nextword
-from nextword.cli import main as cli
-from nextword.console import log
-
-
-@pytest.fixture
-def run(monkeypatch, capfdbinary, models):
-    def run(verb, name, *args, status=0):
-        model = name if Path(name).exists() else models(name)
-        capfdbinary.readouterr()
-        monkeypatch.setattr(sys, "argv", ["nextword", verb, str(model), *map(str, args)])
-        for attribute in ("handlers", "propagate", "level"):
-            monkeypatch.setattr(log, attribute, getattr(log, attribute))
-        code = 0
-        try:
-            cli.main()
-        except SystemExit as stop:
-            code = stop.code
-        out, err = (text.decode(errors="surrogateescape") for text in capfdbinary.readouterr())
-        assert code == status, err
-        return ([json.loads(s) for s in out.splitlines()] if "--json" in args else out), err
-
-    return run
 
 
 def test_predict(run):
