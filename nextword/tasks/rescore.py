@@ -6,23 +6,16 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
-from unicodedata import normalize
 
 import numpy as np
-from rapidfuzz.distance import Levenshtein
 
 from nextword.errors import UserError
 from nextword.models.base import Model
+from nextword.tasks.nbest import NBest, read_nbest, read_references  # noqa: F401
 from nextword.tasks.score import explain_unknown
-from nextword.text.reading import read_lines
-from nextword.text.tokenizers import pattern
+from nextword.tasks.wer import error_rate, word_errors  # noqa: F401
 
 HYPOTHESES = 4096  # scored at once
-
-
-class Hypothesis(NamedTuple):
-    text: str
-    score: float  # the first system's: higher is better
 
 
 class Weights(NamedTuple):
@@ -31,49 +24,6 @@ class Weights(NamedTuple):
     model: float  # the language model's natural log-probability
     length: float  # tokens
     unknown: float  # unknown tokens
-
-
-NBest = Mapping[str, Sequence[Hypothesis]]
-
-
-def read_nbest(name: str, encoding: str = "utf-8") -> dict[str, list[Hypothesis]]:
-    """Read `id⇥rank⇥score⇥text` lines, or Moses's `id ||| text ||| features ||| score`."""
-    lists: dict[str, list[Hypothesis]] = {}
-    for number, line in enumerate(read_lines(name, encoding), 1):
-        if not line.strip():
-            continue
-        try:
-            if line.count("|||") >= 3:
-                id, text, _, score = line.split("|||")[:4]
-            else:
-                id, rank, score, *words = line.split(None, 3)
-                text = "".join(words)
-                if not lists and not rank.isdecimal() and not any(map(str.isdecimal, score)):
-                    continue  # a header
-                int(rank)
-            hypothesis = Hypothesis(" ".join(text.split()), float(score))
-        except ValueError:
-            hypothesis = Hypothesis("", math.nan)
-        if not math.isfinite(hypothesis.score):
-            raise UserError(
-                f"{name}, line {number}: expected id, rank, score and text between tabs, "
-                "or `id ||| text ||| features ||| score`"
-            )
-        lists.setdefault(id.strip(), []).append(hypothesis)
-    if not lists:
-        raise UserError(f"{name} has no hypotheses; give an n-best list")
-    return lists
-
-
-def read_references(name: str, ids: Iterable[str], encoding: str = "utf-8") -> dict[str, str]:
-    """Read `id text` lines or, for Moses's ids 0, 1, 2 and so on, a plain line for each."""
-    lines, ids = list(read_lines(name, encoding)), list(ids)
-    named = {words[0]: " ".join(words[1:]) for words in map(str.split, lines) if words}
-    if missing := [id for id in ids if id not in named]:
-        if len(missing) > len(ids) / 2 and all(i.isdecimal() and int(i) < len(lines) for i in ids):
-            return {id: lines[int(id)] for id in ids}
-        raise UserError(f"{name} has no line for {missing[0]}; each should be `id text`")
-    return named
 
 
 def read_weights(path: str) -> Weights:
@@ -89,7 +39,7 @@ def read_weights(path: str) -> Weights:
     raise UserError(f"{path} should be JSON with numbers for model, length and unknown")
 
 
-def features(model: Model, nbest: Iterable[Sequence[Hypothesis]]) -> Iterator[np.ndarray]:
+def features(model: Model, nbest: Iterable[Sequence[tuple[str, float]]]) -> Iterator[np.ndarray]:
     """For each list, [hypotheses, 4]: their own scores, then what `Weights` weighs.
 
     `<unk>` stands for a great many words, so one unknown word is given only a share of its
@@ -122,24 +72,6 @@ def rescore(model: Model, nbest: NBest, weights: Weights) -> Iterator[tuple[str,
     """Each id, with its best text."""
     for (id, hypotheses), table in zip(nbest.items(), features(model, nbest.values()), strict=True):
         yield id, hypotheses[best_of(table, weights)][0]
-
-
-def words_of(text: str) -> list[str]:
-    """What errors are counted in: words, or characters where the text is Chinese."""
-    return (
-        text.split()
-        if text.isascii()
-        else pattern(r"\p{Han}|[^\s\p{Han}]+").findall(normalize("NFC", text))
-    )
-
-
-def word_errors(text: str, reference: str) -> int:
-    return Levenshtein.distance(words_of(text), words_of(reference))
-
-
-def error_rate(texts: Mapping[str, str], references: Mapping[str, str]) -> float:
-    errors = sum(word_errors(text, references[id]) for id, text in texts.items())
-    return errors / max(1, sum(len(words_of(references[id])) for id in texts))
 
 
 def tune(

@@ -1,0 +1,57 @@
+"""Rescoring n-best lists."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from conftest import SOUNDS, farm
+
+import lm_count
+import nextword
+from nextword.tasks import rescore
+from nextword.tasks.wer import error_rate, word_errors
+
+
+def counted(text, out="counted", **settings):
+    Path(f"{out}.txt").write_text(text, "utf-8")
+    return nextword.load(lm_count.train(lm_count.Settings(train=f"{out}.txt", out=out, **settings)))
+
+
+@pytest.fixture(params=["gru", "counts", "mixture"])
+def model(request, models):
+    return nextword.load(models(request.param))
+
+
+def test_tuned_rescoring_mends_what_the_recogniser_gets_wrong(model):
+    rng, nbest, truth = np.random.default_rng(0), {}, {}
+    for id, line in enumerate(
+        farm(60, 5).replace("cow", "cat").replace("moos", "purrs").splitlines()
+    ):
+        texts = {line, *(line.replace(sound, "hums") for sound in SOUNDS.values()), line[4:]}
+        nbest[str(id)], truth[str(id)] = [(t, rng.normal()) for t in sorted(texts)], line
+    before = model.rescore(nbest, rescore.Weights(0, 0, 0))
+    after = model.rescore(nbest, model.tune_rescore(nbest, truth))
+    assert error_rate(before, truth) > 0.08 and error_rate(after, truth) < 0.01
+
+
+def test_unknown_words_do_not_win_because_unk_is_common():
+    model = counted("<unk> <unk>\n" * 50 + "good words\n")
+    assert model.score("qq zz").logprob > model.score("good words").logprob
+    nbest = {"1": [("qq zz", 0.0), ("good words", 0.0)]}
+    assert model.rescore(nbest, rescore.Weights(1, 0, 0)) == {"1": "good words"}
+
+
+def test_word_error_rate_on_worked_examples():
+    assert error_rate({"1": "a x c d e"}, {"1": "a b c d"}) == 2 / 4
+    assert error_rate({"1": "今天 很好"}, {"1": "今天不好"}) == 1 / 4
+    assert word_errors("cafe\u0301", "café") == 0
+
+
+def test_rescore_tunes_keeps_weights_and_reports_error_rates(run):
+    Path("nbest").write_text("u1\t1\t-1\tthe cat never barks\nu1\t2\t-2\tthe cat never purrs\n")
+    Path("ref").write_text("u1 the cat never purrs\n")
+    flags = ["--tune", "nbest", "ref", "--save-weights", "w.json", "--ref", "ref"]
+    out, err = run("rescore", "counts", "nbest", *flags)
+    assert out == "u1 the cat never purrs\n" and "25.00% before, 0.00% after" in err
+    assert run("rescore", "counts", "nbest", "--weights", "w.json")[0] == out
+    assert "--overwrite" in run("rescore", "counts", "nbest", *flags, status=2)[1]
