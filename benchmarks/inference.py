@@ -11,8 +11,8 @@ from common import arguments, medians, report, script, timed
 from torch.nn import functional as F
 
 import nextword
-from nextword.onnx.export import export_onnx
 from nextword.store.manifest import find_model
+from nextword.store.networks import export_onnx
 from nextword.tasks.predict import largest
 from nextword.tasks.score import evaluate
 from nextword.text.ptb import ptb_file

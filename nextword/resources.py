@@ -10,7 +10,7 @@ MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 def cores() -> int:
     """The least of the CPU affinity, any cgroup's CPU quota and `OMP_NUM_THREADS`."""
-    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()]
+    limits = [_affinity()]
     for group in _cgroups("cpu"):
         quota = _numbers(group, "cpu.max") or _numbers(
             group, "cpu.cfs_quota_us", "cpu.cfs_period_us"
@@ -20,7 +20,15 @@ def cores() -> int:
     asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if asked.isdecimal():
         limits.append(int(asked))
-    return min(filter(None, limits), default=1)
+    return max(1, min(limits))
+
+
+def limit_blas_threads() -> None:
+    """Hold NumPy's matrix products to `cores()`. By itself, BLAS does not know of a CPU quota."""
+    if cores() < _affinity():
+        from threadpoolctl import threadpool_limits
+
+        threadpool_limits(cores(), "blas")
 
 
 def memory() -> int:
@@ -35,6 +43,10 @@ def memory() -> int:
             used = dict(zip(stat[::2], stat[1::2], strict=True))
             free = min(free, limit - int(used.get("anon") or used.get("total_rss") or 0))
     return max(free, 0)
+
+
+def _affinity() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _cgroups(controller: str) -> Iterator[Path]:

@@ -105,7 +105,7 @@ def models(trained, corpus, tmp_path_factory):
         lm_count.train(lm_count.Settings(train=text, out=out, **settings))
 
     def export(out, source, int8=False):
-        from nextword.onnx.export import export_onnx
+        from nextword.store.networks import export_onnx
 
         export_onnx(trained(source), out, int8)
 

@@ -104,8 +104,7 @@ def test_a_saved_model_scores_as_it_did_in_training(trained, corpus, name):
 
 def test_logits_too_large_for_exp_still_score_exactly(trained):
     model = open_model(trained("untied"))
-    workspace = model.programs.step.workspace
-    workspace.write({"output": 300 * workspace.read(["output"])["output"]})
+    model.programs.output.constants["output"] *= 300  # every program shares this array
     ids = model.vocab.encode(LINE[::-1])
     states = model.advance([model.start()] * len(ids), [ids[:at] for at in range(len(ids))])
     expected = model.next_logprobs(states)[np.arange(len(ids)), ids]

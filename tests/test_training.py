@@ -205,7 +205,7 @@ def test_every_preset_runs(corpus, module):
 
 def test_the_word2vec_preset_has_the_tutorials_feeds(corpus):
     folder = lm_ngram.train(lm_ngram.Settings(train=corpus, **lm_ngram.PRESETS["word2vec"]))
-    step = open_model(folder).programs.step
+    step = open_model(folder, use_paddle=True).programs.step
     assert [feed.name for feed in step.feeds] == ["firstw", "secondw", "thirdw", "fourthw"]
 
 

@@ -7,10 +7,11 @@ from typing import Any
 
 from nextword.cli.flags import Commands, Output
 from nextword.console import to_json
-from nextword.errors import UserError, needs_extra
+from nextword.errors import UserError
 from nextword.files import open_output
 from nextword.models.counts import CountModel
 from nextword.store.load import open_model
+from nextword.store.networks import export_onnx
 from nextword.tasks.info import info as describe
 from nextword.tasks.vectors import open_vectors
 
@@ -31,8 +32,6 @@ def export(flags: Namespace) -> None:
     if flags.int8 and flags.format != "onnx":
         raise UserError("--int8 is for --format onnx; leave it out")
     if flags.format == "onnx":
-        with needs_extra("onnx"):
-            from nextword.onnx.export import export_onnx
         export_onnx(path, out, flags.int8, flags.overwrite)
         return
     if flags.format == "vectors":

@@ -1,10 +1,9 @@
-"""A neural model, recurrent or feed-forward, run from its three inference programs."""
+"""A neural model, recurrent or feed-forward, run from its inference programs."""
 
 import functools
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -12,29 +11,40 @@ from nextword.models.base import CELLS, Ids, Model, Sequences, State
 from nextword.text.tokenizers import Tokenizer
 from nextword.text.vocab import Vocab
 
-ROWS, TOKENS = 64, 2048  # sequences and tokens in one run of the sequence program
-INPUT_SCALE = 4.0  # of the word vectors that a recurrent network with a shortcut reads
-NORM_SCALE = 0.4  # of the feed-forward network's normalised output
+Program: TypeAlias = Callable[..., list[np.ndarray]]
+
+INPUT_SCALE, NORM_SCALE = 4.0, 0.4
+MAX_ROWS, MAX_TOKENS = 64, 2048  # sequences and tokens in one run of the sequence program
+MIN_OUTPUT_ROWS = 256  # fewer make the product with the word table slow
 
 
 class Programs(NamedTuple):
-    """Each takes its feeds in order. A feed-forward network has no memory to feed or return.
+    """Each takes its feeds in order. `memory` is the recurrent hidden state, which a feed-forward
+    network neither takes nor returns.
 
-    step:     a [1, rows] array for each context word, memory → logits, hidden, memory
-    sequence: a [steps, rows] array for each context word, memory → hidden, memory
-    output:   hidden, rows of it, a target for each → their logits, every row's softmax denominator
+    step:     a [1, rows] array for each context word, memory → logits, hidden vectors, memory
+    sequence: a [steps, rows] array for each context word, memory → hidden vectors, memory
+    output:   hidden vectors, rows of them, a target for each → the targets' logits, and every
+              vector's softmax denominator
+    chosen:   as `output`, but it may skip the denominators, which are nearly all of the work
     """
 
-    step: Callable[..., list[np.ndarray]]
-    sequence: Callable[..., list[np.ndarray]]
-    output: Callable[..., list[np.ndarray]]
+    step: Program
+    sequence: Program
+    output: Program
+    chosen: Program
 
 
-class NeuralState(NamedTuple):
+@dataclass(slots=True, eq=False)
+class NeuralState:
+    """The last word is run through the network only when its result is first needed, so that
+    reading a word and predicting the next take one run of one program."""
+
     words: list[int]  # the last `context` tokens
-    memory: np.ndarray
-    hidden: np.ndarray
-    logprobs: np.ndarray
+    previous_memory: np.ndarray  # before the last of them
+    memory: Any = None  # after it
+    hidden: Any = None  # the vector that predicts the next token
+    log_total: float | None = None  # of the softmax's denominator
 
 
 def feed_names(context: int) -> list[str]:
@@ -55,80 +65,93 @@ def contexts(words: np.ndarray, size: int, eos: int) -> np.ndarray:
     return windows
 
 
-def log_softmax(logits: np.ndarray) -> np.ndarray:
-    """In place."""
-    logits -= logits.max(-1, keepdims=True)
-    logits -= np.log(np.exp(logits).sum(-1, keepdims=True))
-    return logits
-
-
 @dataclass(eq=False)
 class NeuralModel(Model):
+    """The same code serves whichever runtime supplies the `programs`."""
+
     vocab: Vocab
     tokenizer: Tokenizer
     programs: Programs
     context: int  # words fed at each step
-    memory: int  # numbers carried from step to step
+    memory: int  # the size of the recurrent hidden state; 0 for a feed-forward network
 
     def start(self) -> State:
         return self._start
 
     @functools.cached_property
     def _start(self) -> NeuralState:
-        words = np.full((self.context, 1), self.vocab.eos)
-        return self._step(words, np.zeros((1, self.memory), np.float32))[0]
+        return NeuralState([self.vocab.eos] * self.context, np.zeros(self.memory, np.float32))
 
     def advance(self, states: Sequence[State], tokens: Sequence[Ids]) -> list[State]:
-        result, by_length = list(states), defaultdict(list)
-        for row, run in enumerate(tokens):
-            by_length[len(run)].append(row)
-        by_length.pop(0, None)
-        for rows in by_length.values():
-            words = np.array([(*states[row].words, *tokens[row]) for row in rows]).T
-            memory = np.array([states[row].memory for row in rows])
-            unread, steps = words[1:-1] if self.memory else words[:0], 1 + TOKENS // len(rows)
-            for at in range(0, len(unread), steps):
-                _, memory = self._run(self.programs.sequence, unread[at : at + steps], memory)
-            for row, state in zip(rows, self._step(words[-self.context :], memory), strict=True):
-                result[row] = state
+        result = list(states)
+        rows = [row for row, run in enumerate(tokens) if len(run)]
+        if self.memory:
+            self._evaluate([states[row] for row in rows])
+        for row in rows:
+            state, last = states[row], tokens[row][-self.context :]
+            memory = state.memory if self.memory else state.previous_memory
+            result[row] = NeuralState([*state.words, *last][len(last) :], memory)
+        if self.memory and (rows := [row for row in rows if len(tokens[row]) > 1]):
+            self._read([result[row] for row in rows], [tokens[row][:-1] for row in rows])
         return result
 
     def next_logprobs(self, states: Sequence[State]) -> np.ndarray:
-        return np.array([state.logprobs for state in states]).reshape(-1, len(self.vocab))
+        if not len(states):
+            return np.empty((0, len(self.vocab)), np.float32)
+        logits, hidden, memory = self._run_last_words(self.programs.step, states)
+        peaks = logits.max(1, keepdims=True)
+        log_totals = np.log(np.exp(logits - peaks).sum(1, keepdims=True)) + peaks
+        for row, state in enumerate(states):
+            state.memory, state.hidden = memory[row], hidden[row]
+            state.log_total = log_totals.item(row)
+        logits -= log_totals
+        return logits
+
+    def candidate_logprobs(self, states: Sequence[State], candidates: Sequences) -> np.ndarray:
+        if not len(candidates.ids):
+            return np.empty(0, np.float32)
+        self._evaluate(states)
+        if new := list({state: None for state in states if state.log_total is None}):
+            hidden, rows = np.array([state.hidden for state in new]), np.arange(len(new))
+            _, log_totals = self._output(hidden, rows, np.zeros_like(rows))
+            for state, log_total in zip(new, log_totals.tolist(), strict=True):
+                state.log_total = log_total
+            self.next_logprobs([new[row] for row in np.flatnonzero(np.isnan(log_totals))])
+        rows = np.repeat(np.arange(len(states), dtype=np.int64), candidates.lengths)
+        hidden = np.array([state.hidden for state in states])
+        logits = self.programs.chosen(hidden, rows, candidates.ids.astype(np.int64))[0]
+        return logits - np.array([state.log_total for state in states], np.float32)[rows]
 
     def logprobs(self, sequences: Sequences, states: Sequence[State] | None = None) -> np.ndarray:
-        ids, starts, lengths = sequences.ids, sequences.starts, sequences.lengths
-        result = np.empty(len(ids), np.float32)
-        for group in sequences.longest_first(ROWS):
-            now = [self._start if states is None else states[row] for row in group]
+        result = np.empty(len(sequences.ids), np.float32)
+        starts = sequences.starts
+        for group, initial in self._groups(sequences, states):
             first = starts[group]
-            result[first] = [state.logprobs[id] for state, id in zip(now, ids[first], strict=True)]
-            for at, hidden in self._hidden(ids, first, lengths[group], now):
-                result[at] = self._output(hidden, np.arange(len(at)), ids[at])
+            result[first] = self._first_logprobs(initial, sequences.ids[first])
+            for at, hidden in self._later_hidden(sequences, group, initial):
+                logits, log_totals = self._output(hidden, np.arange(len(at)), sequences.ids[at])
+                result[at] = logits - log_totals
         return super().logprobs(sequences, states) if np.isnan(result).any() else result
 
     def hidden(self, sequences: Sequences, states: Sequence[State]) -> np.ndarray:
         """The vector that predicts each of `sequences.ids`."""
-        ids, starts, lengths = sequences.ids, sequences.starts, sequences.lengths
-        result = np.empty((len(ids), len(self._start.hidden)), np.float32)
-        for group in sequences.longest_first(ROWS):
-            now = [states[row] for row in group]
-            result[starts[group]] = [state.hidden for state in now]
-            for at, hidden in self._hidden(ids, starts[group], lengths[group], now):
+        self._evaluate([self._start])
+        result = np.empty((len(sequences.ids), len(self._start.hidden)), np.float32)
+        starts = sequences.starts
+        for group, initial in self._groups(sequences, states):
+            result[starts[group]] = [state.hidden for state in initial]
+            for at, hidden in self._later_hidden(sequences, group, initial):
                 result[at] = hidden
         return result
 
     def shared_logprobs(self, sequences: Sequences) -> np.ndarray:
-        """Walk the tree of prefixes a level at a time, running the network once for each."""
+        """Walk the tree of prefixes a level at a time, running the network once for each prefix."""
         ids, lengths, start = sequences.ids, sequences.lengths, self._start
         result = np.empty(len(ids), np.float32)
         at, ends = sequences.starts[lengths > 0], sequences.ends[lengths > 0]
-        result[at] = start.logprobs[ids[at]]
-        node, words, memory = (
-            np.zeros(len(at), np.int64),
-            np.array([start.words]).T,
-            start.memory[None],
-        )
+        result[at] = self.next_logprobs([start])[0, ids[at]]
+        node = np.zeros(len(at), np.int64)  # each sequence's place among this level's prefixes
+        words, memory = np.array([start.words]).T, start.memory[None]
         while (more := at + 1 < ends).any():
             at, ends = at[more], ends[more]
             edges, node = np.unique(node[more] * len(self.vocab) + ids[at], return_inverse=True)
@@ -136,48 +159,89 @@ class NeuralModel(Model):
             words = np.vstack([words[1:, parent], word])
             hidden, memory = self._run(self.programs.sequence, words, memory[parent])
             at += 1
-            result[at] = self._output(hidden, node, ids[at])
+            logits, log_totals = self._output(hidden, node, ids[at])
+            result[at] = logits - log_totals
         return super().logprobs(sequences) if np.isnan(result).any() else result
 
-    def _output(self, hidden: np.ndarray, rows: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        """The log-probability of each target after its row of `hidden`.
+    def _evaluate(self, states: Sequence[NeuralState]) -> None:
+        """Give each state its memory and hidden vector."""
+        if new := [state for state in states if state.hidden is None]:
+            hidden, memory = self._run_last_words(self.programs.sequence, new)
+            for row, state in enumerate(new):
+                state.memory, state.hidden = memory[row], hidden[row]
+
+    def _read(self, states: list[NeuralState], runs: list[Ids]) -> None:
+        """Move the `previous_memory` of new states on through `runs`, all in one batch."""
+        text = Sequences.of(runs)
+        for group in text.longest_first(MAX_ROWS):
+            starts, lengths = text.starts[group], text.lengths[group]
+            memory, done = np.array([states[row].previous_memory for row in group]), 0
+            while rows := np.count_nonzero(lengths > done):
+                time = np.arange(done, min(done + MAX_TOKENS // rows, lengths[rows - 1]))
+                words = text.ids[starts[:rows] + time[:, None]]
+                _, memory[:rows] = self._run(self.programs.sequence, words, memory[:rows])
+                done += len(time)
+            for row, own in zip(group, memory, strict=True):
+                states[row].previous_memory = own
+
+    def _groups(
+        self, sequences: Sequences, states: Sequence[State] | None
+    ) -> Iterator[tuple[np.ndarray, list[NeuralState]]]:
+        """Batches of sequences of like length, longest first, with their evaluated states."""
+        for group in sequences.longest_first(MAX_ROWS):
+            initial = [self._start if states is None else states[row] for row in group]
+            self._evaluate(initial)
+            yield group, initial
+
+    def _first_logprobs(self, states: list[NeuralState], ids: np.ndarray) -> np.ndarray:
+        return self.candidate_logprobs(states, Sequences(ids, np.arange(1, len(ids) + 1)))
+
+    def _later_hidden(
+        self, sequences: Sequences, group: np.ndarray, states: list[NeuralState]
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Positions after the first of each sequence, with the hidden vectors that predict them."""
+        ends = sequences.ends[group]
+        starts = np.where(group > 0, sequences.ends[group - 1], 0)
+        lengths, done = ends - starts, 0
+        before = np.array([state.words for state in states]).T
+        memory = np.array([state.memory for state in states])
+        while rows := np.count_nonzero(lengths > done + 1):  # the longest come first
+            time = np.arange(done, min(done + MAX_TOKENS // rows, lengths[0] - 1))[:, None]
+            at = starts[:rows] + time
+            words = np.concatenate([before[:, :rows], sequences.ids.take(at, mode="clip")])
+            hidden, memory = self._run(self.programs.sequence, words[1:], memory[:rows])
+            real = at + 1 < ends[:rows]
+            yield at[real] + 1, hidden[real.ravel()]
+            before, done = words[-self.context :], done + len(time)
+
+    def _output(
+        self, hidden: np.ndarray, rows: np.ndarray, targets: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For each target after its row of `hidden`: its logit, and the log softmax denominator.
 
         The program skips the usual shift by the largest logit, which saves two passes over the
-        vocabulary. Where that overflows the result is NaN, and callers take the slow way.
+        vocabulary. Where that overflows the result is NaN, and callers use `next_logprobs`.
         """
-        result = np.empty(len(rows), np.float32)
-        blocks = -(-len(hidden) // max(256, CELLS // len(self.vocab)))
+        logits, log_totals = np.empty((2, len(rows)), np.float32)
+        blocks = -(-len(hidden) // max(MIN_OUTPUT_ROWS, CELLS // len(self.vocab)))
         size = -(-len(hidden) // blocks)
         for start in range(0, len(hidden), size):
             own = np.flatnonzero(rows // size == start // size)
-            part, places = hidden[start : start + size], rows[own] - start
-            logits, totals = self.programs.output(part, places, targets[own].astype(np.int64))
+            part, places = hidden[start : start + size], (rows[own] - start).astype(np.int64)
+            with np.errstate(over="ignore", invalid="ignore"):
+                logits[own], totals = self.programs.output(
+                    part, places, targets[own].astype(np.int64)
+                )
             totals[~((totals > 1e-30) & (totals < 1e30))] = np.nan
-            result[own] = logits - np.log(totals)[places]
-        return result
+            log_totals[own] = np.log(totals)[places]
+        return logits, log_totals
 
-    def _hidden(
-        self, ids: np.ndarray, first: np.ndarray, lengths: np.ndarray, states: list[NeuralState]
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Positions after the first of each sequence, with the hidden vectors that predict them.
+    def _run_last_words(self, program: Program, states: Sequence[NeuralState]) -> list[np.ndarray]:
+        words = np.array([state.words for state in states], np.int64).T
+        return self._run(program, words, np.array([state.previous_memory for state in states]))
 
-        `lengths` falls, so the rows still running are always the first ones.
-        """
-        before = np.array([state.words for state in states]).T
-        memory = np.stack([state.memory for state in states])
-        done = 0
-        while rows := np.count_nonzero(lengths > done + 1):
-            time = np.arange(done, min(done + TOKENS // rows, lengths[0] - 1))[:, None]
-            words = np.concatenate([before[:, :rows], ids.take(first[:rows] + time, mode="clip")])
-            hidden, memory = self._run(self.programs.sequence, words[1:], memory[:rows])
-            real = time + 1 < lengths[:rows]
-            yield (first[:rows] + time + 1)[real], hidden[real.ravel()]
-            before, done = words[-self.context :], done + len(time)
-
-    def _step(self, words: np.ndarray, memory: np.ndarray) -> list[NeuralState]:
-        logits, hidden, memory = self._run(self.programs.step, words, memory)
-        return list(map(NeuralState, words.T.tolist(), memory, hidden, log_softmax(logits)))
-
-    def _run(self, program: Callable, words: np.ndarray, memory: np.ndarray) -> list[np.ndarray]:
-        feeds = contexts(words, self.context, self.vocab.eos)
-        return program(*feeds, memory) if self.memory else [*program(*feeds), memory]
+    def _run(self, program: Program, words: np.ndarray, memory: np.ndarray) -> list[np.ndarray]:
+        """`words` is [time, rows]. The last result is the new memory, for either network."""
+        if self.memory:
+            return program(words.astype(np.int64, copy=False), memory)
+        return [*program(*contexts(words, self.context, self.vocab.eos)), memory]

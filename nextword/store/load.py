@@ -4,12 +4,12 @@ import functools
 import zlib
 from pathlib import Path
 
-from nextword.errors import UserError, needs_extra
+from nextword.errors import UserError
 from nextword.models.base import Model
-from nextword.models.neural import NeuralModel
 from nextword.store.counts import open_arpa, open_counts
 from nextword.store.manifest import MANIFEST, SavedModel, find_model, members, open_folder, parsing
 from nextword.store.mixtures import open_mixture
+from nextword.store.networks import NETWORKS, open_network
 
 
 def open_model(path: str | Path, device: str = "cpu", use_paddle: bool = False) -> Model:
@@ -29,23 +29,15 @@ def open_model(path: str | Path, device: str = "cpu", use_paddle: bool = False) 
 
 
 def _open_saved(saved: SavedModel, device: str, use_paddle: bool) -> Model:
-    folder, manifest, vocab, tokenizer = saved
+    folder, manifest = saved.folder, saved.manifest
     if manifest["kind"] == "counts":
         return open_counts(saved)
     if manifest["kind"] == "mixture":
         parts = [open_model(member, device, use_paddle) for member in members(folder, manifest)]
         return open_mixture(saved, parts)
-    if manifest["kind"] == "onnx":
-        with needs_extra("onnx"):
-            from nextword.onnx import runtime
-        programs = runtime.load_programs(folder)
-    elif manifest["kind"] in ("rnn", "ngram"):
-        from nextword.models.programs import load_programs
-
-        programs = load_programs(folder, device)
-    else:
-        raise ValueError(f"unknown kind {manifest['kind']!r}")
-    return NeuralModel(vocab, tokenizer, programs, manifest["context"], manifest["memory"])
+    if manifest["kind"] in ("onnx", *NETWORKS):
+        return open_network(saved, device, use_paddle)
+    raise ValueError(f"unknown kind {manifest['kind']!r}")
 
 
 def _version(path: Path) -> int:

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from nextword.engine import Value, Workspace, paddle
-from nextword.models.programs import Inference
+from nextword.runtime.paddle_runtime import Inference
 from nextword.training.settings import TrainSettings
 
 

@@ -12,7 +12,7 @@ from nextword.errors import UserError
 from nextword.files import remove, replacing_folder
 from nextword.models.base import Sequences
 from nextword.models.neural import NeuralModel, Programs
-from nextword.models.programs import save_programs
+from nextword.runtime.paddle_runtime import save_programs
 from nextword.store.load import open_model
 from nextword.store.manifest import RUN, WEIGHTS, write_manifest
 from nextword.tasks.score import Perplexity, evaluate, ranked
@@ -56,7 +56,12 @@ class Keeper:
         words = len(corpus.vocab)
         self.programs = inference_programs(family.lm, self.settings, words, self.workspace)
         shape = len(trainer.net.words), trainer.memory.shape[1]
-        self.model = NeuralModel(corpus.vocab, corpus.tokenizer, Programs(**self.programs), *shape)
+        self.model = NeuralModel(
+            corpus.vocab,
+            corpus.tokenizer,
+            Programs(**self.programs, chosen=self.programs["output"]),
+            *shape,
+        )
 
         if record.step:
             trainer.restore(runs.read_checkpoint(folder)[1])
@@ -119,7 +124,7 @@ class Keeper:
         texts: dict[str, Any] = {self.valid_name: self.valid, "test": self.corpus.test}
         jobs = [("test", False), *((name, True) for name in texts if stream)]
         jobs = [job for job in jobs if texts[job[0]] is not None]
-        models = [open_model(self.folder / best["name"], self.settings.device) for _ in jobs]
+        models = [open_model(self.folder / best["name"], self.settings.device, True) for _ in jobs]
         with side_by_side(len(jobs)) as pool:
             results = [
                 pool.submit(evaluate, model, texts[name], carried)

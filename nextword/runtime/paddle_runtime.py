@@ -12,7 +12,7 @@ from nextword.engine import Value, Workspace, paddle
 from nextword.models.neural import Programs
 
 PARAMETERS = "step.pdiparams"  # the step program uses every parameter, so one file serves all three
-FILES = [*(f"{name}.json" for name in Programs._fields), PARAMETERS]
+FILES = [*(f"{name}.json" for name in Programs._fields[:3]), PARAMETERS]
 
 
 @dataclass
@@ -52,8 +52,8 @@ def load_programs(folder: Path, device: str) -> Programs:
         for file in FILES:
             shutil.copyfile(folder / file, Path(staging, file))
         step, *_ = paddle.static.load_inference_model(f"{staging}/step", workspace.executor)
-        others = [paddle.load(f"{staging}/{name}.json") for name in Programs._fields[1:]]
-    return Programs(*(_inference(workspace, program) for program in (step, *others)))
+        others = [paddle.load(f"{staging}/{name}.json") for name in Programs._fields[1:3]]
+    return Programs(*(_inference(workspace, program) for program in (step, *others, others[1])))
 
 
 def _inference(workspace: Workspace, program: Any) -> Inference:

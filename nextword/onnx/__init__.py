@@ -1,1 +1,0 @@
-"""Neural models for ONNX Runtime: exporting them, and running them without Paddle."""
