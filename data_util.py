@@ -16,9 +16,9 @@ from nextword.models.base import Sequences
 from nextword.models.neural import contexts
 from nextword.options import Options, option
 from nextword.text.corpus import Batch, Batches, Corpus
+from nextword.text.documents import Reader, Unwrap, read_prose
 from nextword.text.encoded import encode_corpus
 from nextword.text.ptb import ptb_file
-from nextword.text.reading import read_text
 from nextword.text.tokenizers import EOS, UNK, Tokenizer, make_tokenizer
 from nextword.text.vocab import Vocab, encode_text, read_vocab
 
@@ -36,6 +36,8 @@ class DataSettings(Options):
     valid: str | None = option(None, "held-out text, on which choices are made")
     test: str | None = option(None, "text that is only scored, at the end")
     encoding: str = option("utf-8", "of every text file")
+    field: str | None = option(None, "the field or column of each record that holds its text")
+    unwrap: Unwrap = option("auto", "rejoin hard-wrapped lines into paragraphs")
     tokenizer: Literal["auto", "space", "words", "char", "zh-words"] = option(
         "auto", "how text is split; stored with the model"
     )
@@ -92,10 +94,11 @@ def load_corpus(
     how. `base` is from a model being adapted: its tokeniser is kept, and its words keep their ids.
     """
     s = settings if settings.train else _penn_treebank(settings)
-    others = [list(read_text([name], s.encoding)) if name else None for name in (s.valid, s.test)]
+    reader = Reader(s.encoding, s.field, s.unwrap)
+    others = [list(read_prose([n], reader.afresh())) if n else None for n in (s.valid, s.test)]
     asked = make_tokenizer(s.tokenizer, s.lowercase, s.split_sentences, s.drop, s.mask)
     rules = _same_tokenizer(asked, base[1]) if base else asked
-    ids, types, tokenizer, text, reason = encode_corpus(s.train, s.encoding, rules)
+    ids, types, tokenizer, text, reason = encode_corpus(s.train, reader, rules)
     notes = [f"Tokeniser: {tokenizer.kind}" + (reason and f", since {reason}")]
 
     held = _hold_out(ids) if neural and not s.valid else []

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import hashlib
 import os
-import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -14,7 +13,10 @@ import numpy as np
 
 from nextword.errors import UserError
 from nextword.files import DRAFTS, cache_folder, remove, replacing_folder
-from nextword.text.reading import BLOCK, decode, find_files, read_bytes, whole_words
+from nextword.text.documents import Reader
+from nextword.text.documents.fields import NoTextField
+from nextword.text.finding import suffix
+from nextword.text.reading import BLOCK, files_to_read, rereadable
 from nextword.text.tokenizers import EOS, UNK, Tokenizer, guess_kind
 from nextword.text.vocab import Encoder
 
@@ -31,30 +33,35 @@ class Encoded(NamedTuple):
     reason: str  # for the tokeniser, if it was chosen
 
 
-def encode_corpus(names: Sequence[str], encoding: str, tokenizer: Tokenizer) -> Encoded:
+def encode_corpus(names: Sequence[str], reader: Reader, tokenizer: Tokenizer) -> Encoded:
     """Tokenise the files, or find them in the cache. Settles a tokeniser of kind `auto`."""
-    with _rereadable(find_files(names)) as files:
+    with rereadable(files_to_read(names)) as paths:
 
-        def blocks(files: list[tuple[str, str]]) -> Iterator[str]:
-            for name, path in files:
-                yield from whole_words(decode(read_bytes(path), name, encoding))
+        def blocks(reader: Reader, paths: dict[str, str]) -> Iterator[str]:
+            return ("".join(texts) for texts, _ in reader.passages(paths))
 
         reason = ""
         if tokenizer.kind == "auto":
-            spread = files[:: -(-len(files) // 20)]
-            openings = (next(blocks([file]), "")[: SAMPLE // len(spread)] for file in spread)
+            spread = list(paths)[:: -(-len(paths) // 20)]
+            openings = []
+            for name in spread:
+                with contextlib.suppress(NoTextField):
+                    opening = next(blocks(reader.afresh(), {name: paths[name]}), "")
+                    openings.append(opening[: SAMPLE // len(spread)])
             kind, reason = guess_kind("\n".join(openings))
             tokenizer = dataclasses.replace(tokenizer, kind=kind)
-        key = repr((RULES, encoding, tokenizer, [_digest(path) for _, path in files]))
+        digests = [(suffix(name), _digest(path)) for name, path in paths.items()]
+        key = repr((RULES, reader, tokenizer, digests))
         fingerprint = hashlib.sha256(key.encode()).hexdigest()[:24]
         entry = cache_folder("corpora") / fingerprint
         if not _whole(entry):
             remove(entry)
             try:
-                _write(entry, blocks(files), tokenizer, ", ".join(names))
+                _write(entry, blocks(reader, paths), tokenizer, ", ".join(names))
             except OSError:
                 if not _whole(entry):  # else another run has just written the same
                     raise
+            reader.log_notes()
     os.utime(entry)
     types = (entry / "types.txt").read_bytes().decode().split("\n")
     ids = np.memmap(entry / "ids.int32", np.int32, "r")
@@ -101,16 +108,3 @@ def _digest(path: str) -> str:
         while block := file.read(BLOCK):
             digest.update(block)
     return digest.hexdigest()
-
-
-@contextlib.contextmanager
-def _rereadable(files: list[str]) -> Iterator[list[tuple[str, str]]]:
-    """Each file's name and a path to read it from: pipes are copied aside."""
-    with tempfile.TemporaryDirectory() as folder:
-        paths = list(files)
-        for number, file in enumerate(files):
-            if file == "-" or not Path(file).is_file():
-                paths[number] = str(Path(folder, str(number)))
-                with open(paths[number], "wb") as copy:
-                    copy.writelines(read_bytes(file))
-        yield list(zip(files, paths, strict=True))

@@ -1,90 +1,111 @@
-"""Files, folders, wildcards and standard input, read as a stream of text."""
+"""Files and standard input, read as a stream of bytes, text or lines."""
 
 import codecs
-import glob
+import contextlib
 import io
-import lzma
+import itertools
+import os
 import re
-import zlib
+import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from xopen import xopen
 
+from nextword.console import log
 from nextword.errors import UserError
+from nextword.text.finding import find_files as find_files
+from nextword.text.finding import is_binary, survey
 
 BLOCK = 1 << 20
+BATCH = 1024  # lines
 MAX_LINE = 10_000_000  # characters, where a line is a unit of output
+MAX_NULS = 0.3  # a text with a larger share of NUL characters is UTF-16 or UTF-32, misread
 LINE_ENDS = re.compile(r"(?<=\n)|(?<=\r)(?!\n)")  # splits just after each
 
 
-def find_files(names: Sequence[str]) -> list[str]:
-    """Expand folders (hidden files aside) and wildcards, in an order that never varies."""
-    files: list[str] = []
-    for name in names:
-        if name == "-":
-            files.append(name)
-            continue
-        matches = [name] if Path(name).exists() else sorted(glob.glob(name, recursive=True))
-        if not matches:
-            raise UserError(f"{name or 'an empty name'}: no such file; check the path")
-        for match in matches:
-            if not Path(match).is_dir():
-                files.append(match)
-                continue
-            inside = glob.glob(str(Path(glob.escape(match), "**")), recursive=True)
-            files += sorted(path for path in inside if Path(path).is_file())
-    if not files:
-        raise UserError(f"{', '.join(names)} holds no files; give a text file")
-    return files
+def files_to_read(names: Sequence[str]) -> list[str]:
+    """As `find_files`, but says what it passes over."""
+    found = survey(names)
+    for note in found.notes():
+        log.warning("%s", note)
+    return found.files
+
+
+def is_pipe(file: str) -> bool:
+    """Whether `file` can be read only once."""
+    return file == "-" or not os.path.isfile(file)
 
 
 def read_bytes(file: str) -> Iterator[bytes]:
-    """The file's content in blocks, decompressed."""
+    """The file's content in blocks, decompressed. From a pipe, a block is what has arrived."""
+    if file == "-" and (sys.stdin is None or sys.stdin.closed):
+        raise UserError("standard input is closed; give a file in place of -")
     try:
         with xopen(file, "rb", threads=0) as stream:
-            yield from iter(lambda: stream.read(BLOCK), b"")
-    except (EOFError, OSError, lzma.LZMAError, zlib.error) as error:
+            read = stream.read1 if is_pipe(file) else stream.read  # type: ignore[attr-defined]
+            yield from iter(lambda: read(BLOCK), b"")
+    except Exception as error:  # each decompressor has a class of its own
         raise UserError(f"cannot read {file} ({error}); check that it is whole") from None
 
 
-def decode(blocks: Iterable[bytes], name: str, encoding: str, exact: bool = False) -> Iterator[str]:
-    """Decode `blocks`. Unless `exact`, drop a byte-order mark and end each line in a line feed."""
+@contextlib.contextmanager
+def rereadable(files: Sequence[str]) -> Iterator[dict[str, str]]:
+    """A path for each file that can be read many times. A pipe is copied to a private folder."""
+    with contextlib.ExitStack() as stack:
+        paths = dict(zip(files, files, strict=True))
+        for file in filter(is_pipe, paths):
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="nextword-"))
+            paths[file] = str(Path(folder, "input"))
+            with open(paths[file], "wb") as copy:
+                copy.writelines(read_bytes(file))
+        yield paths
+
+
+def decode(
+    blocks: Iterable[bytes], name: str, encoding: str, exact: bool = False, errors: str = "strict"
+) -> Iterator[str]:
+    """Decode `blocks`. Unless `exact`, drop a byte-order mark, make each NUL a space, and end each
+    line in a line feed."""
     try:
-        "".encode(encoding)
-        decoder = codecs.getincrementaldecoder(encoding)()
+        wide = len(" ".encode(encoding).removeprefix(codecs.BOM_UTF8)) > 1
+        decoder = codecs.getincrementaldecoder(encoding)(errors)
     except LookupError:
         raise UserError(f"--encoding {encoding} is unknown; try utf-8, gbk or utf-16") from None
     newlines = io.IncrementalNewlineDecoder(decoder, translate=not exact)
     line, last = 1, "\n"
 
-    def refuse(before: str, cause: str = f"not {encoding} text; give") -> UserError:
+    def wrong_encoding(before: str = "") -> UserError:
         at = line + before.count("\n")
         return UserError(
-            f"{name}, line {at}: {cause} its encoding, "
+            f"{name}, line {at}: not {encoding} text; give its encoding, "
             "as in --encoding gbk, --encoding latin-1 or --encoding utf-16"
         )
 
     def read(block: bytes) -> str:
         try:
-            text = newlines.decode(block, final=not block)
+            return newlines.decode(block, final=not block)
         except UnicodeDecodeError as error:
-            raise refuse(error.object[: error.start].decode(encoding, "replace")) from None
+            raise wrong_encoding(error.object[: error.start].decode(encoding, "replace")) from None
         except UnicodeError:  # UTF-16 with no byte-order mark
-            raise refuse("") from None
-        if "\0" in text:
-            raise refuse(
-                text[: text.index("\0")], "a NUL byte; remove it or, for a text file, give"
-            )
-        return text
+            raise wrong_encoding() from None
 
     for number, block in enumerate(blocks):
-        if number == 0 and block.startswith((b"%PDF-", b"PK\x03\x04")):
-            raise UserError(f"{name} is a PDF, Office or zip file; save its text as a plain file")
-        text = read(block).removeprefix("\ufeff" if number == 0 and not exact else "")
+        if number == 0 and not wide and is_binary(block):
+            raise UserError(
+                f"{name} is not text, but binary data such as a PDF, a picture or an archive; "
+                "save its text as a plain file"
+            )
+        text = read(block)
+        if number == 0 and text.count("\0") > MAX_NULS * len(text):
+            raise wrong_encoding()
+        if not exact:
+            text = text.removeprefix("\ufeff" if number == 0 else "").replace("\0", " ")
         line, last = line + text.count("\n"), text[-1:] or last
         yield text
-    yield read(b"") or ("" if last == "\n" or exact else "\n")
+    text = read(b"")
+    yield text if exact or (text or last).endswith("\n") else text + "\n"
 
 
 def whole_words(blocks: Iterable[str]) -> Iterator[str]:
@@ -101,32 +122,45 @@ def whole_words(blocks: Iterable[str]) -> Iterator[str]:
 
 
 def read_text(names: Sequence[str], encoding: str = "utf-8") -> Iterator[str]:
-    """The text of all that `names` stands for, in blocks of bounded size."""
-    for file in find_files(names):
+    """The plain text of all that `names` stands for, in blocks of bounded size."""
+    for file in files_to_read(names):
         yield from whole_words(decode(read_bytes(file), file, encoding))
+
+
+def split_lines(
+    blocks: Iterable[str], name: str, exact: bool = False, limit: float = MAX_LINE
+) -> Iterator[list[str]]:
+    """The lines that each block completes. With `exact`, each keeps its own line end."""
+    pending: list[str] = []
+    for block in blocks:
+        *lines, rest = LINE_ENDS.split(block) if exact else block.split("\n")
+        if lines:
+            lines[0], pending = "".join([*pending, lines[0]]), []
+        pending.append(rest)
+        if sum(map(len, pending)) > limit:
+            raise UserError(f"{name} has a line of over {limit:,} characters; split it")
+        if lines:
+            yield lines
+    if any(pending):
+        yield ["".join(pending)]
+
+
+def line_batches(name: str, encoding: str = "utf-8", exact: bool = False) -> Iterator[list[str]]:
+    """Every line, blank ones included, in batches that never wait for more input.
+
+    Lines lose their ends unless `exact`, in which case they join to make the very file.
+    """
+    for file in files_to_read([name]):
+        for lines in split_lines(decode(read_bytes(file), file, encoding, exact), file, exact):
+            for at in range(0, len(lines), BATCH):
+                yield lines[at : at + BATCH]
 
 
 def read_lines(name: str, encoding: str = "utf-8") -> Iterator[str]:
     """Every line, blank ones included, without its line end."""
-    rest = ""
-    for block in read_text([name], encoding):
-        *lines, rest = (rest + block).split("\n")
-        _limit_line(name, rest)
-        yield from lines
+    return itertools.chain.from_iterable(line_batches(name, encoding))
 
 
 def read_exact_lines(name: str, encoding: str = "utf-8") -> Iterator[str]:
     """Lines that, joined, are the file: each keeps its own line end."""
-    for file in find_files([name]):
-        rest = ""
-        for block in decode(read_bytes(file), file, encoding, exact=True):
-            *lines, rest = LINE_ENDS.split(rest + block)
-            _limit_line(name, rest)
-            yield from lines
-        if rest:
-            yield rest
-
-
-def _limit_line(name: str, line: str) -> None:
-    if len(line) > MAX_LINE:
-        raise UserError(f"{name} has a line of over {MAX_LINE:,} characters; split it")
+    return itertools.chain.from_iterable(line_batches(name, encoding, exact=True))

@@ -1,0 +1,250 @@
+"""One reader for every format. The file's suffix picks the parser."""
+
+import dataclasses
+import itertools
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from nextword.console import log
+from nextword.errors import UserError
+from nextword.text import reading
+from nextword.text.documents import records
+from nextword.text.documents.fields import NoTextField, choose_field, plain_name, text_of
+from nextword.text.documents.records import Record, Row
+from nextword.text.documents.wrapping import Unwrap, Unwrapper
+from nextword.text.finding import some, suffix
+
+FORMATS = {
+    **dict.fromkeys([".jsonl", ".ndjson", ".jsonlines"], "jsonl"),
+    **dict.fromkeys([".tsv", ".tab"], "tsv"),
+    **dict.fromkeys([".md", ".markdown"], "markdown"),
+    **dict.fromkeys([".html", ".htm", ".xhtml"], "html"),
+    **{f".{name}": name for name in ("json", "csv", "parquet", "srt", "vtt", "ass", "ssa")},
+}
+RECORD_FORMATS = ("jsonl", "json", "csv", "tsv", "parquet")
+MAX_RECORD = 200_000_000  # characters
+BAD_RECORDS_SHOWN = 5
+PARAGRAPH_END = re.compile(r".*\n[ \t]*\n|.*[.!?。][\"'’”]?\n", re.DOTALL)
+PARAGRAPH_REACH = 10_000  # characters that a block may give up so as to end with a paragraph
+
+
+class Document(NamedTuple):
+    """A text, and where it came from."""
+
+    text: str
+    record: Record | None = None  # None for a line of plain text
+    line: int = 0  # where the record starts
+    json: str | None = None  # the record as it was written, if it was a line of JSON
+
+
+class Source:
+    """An open file, as batches of documents. `path` is where to read it, if not at `name`."""
+
+    def __init__(self, reader: "Reader", name: str, path: str | None = None) -> None:
+        self.reader, self.name, self.path = reader, name, path or name
+        self.format = FORMATS.get(suffix(name), "text")
+        self.field: str | None = None  # known once a record has been read
+        errors = "replace" if reader.skip_bad else "strict"
+        content = reading.read_bytes(self.path)
+        self.blocks = reading.decode(content, name, reader.encoding, errors=errors)
+        if self.format == "json" or (self.format == "text" and suffix(name) != ".txt"):
+            self._recognise()
+
+    def _recognise(self) -> None:
+        """Pipes have no suffix, and many a .json file is JSON Lines: the first line tells."""
+        head = []
+        for block in self.blocks:
+            head.append(block)
+            if "\n" in block or len(head) * reading.BLOCK > reading.MAX_LINE:
+                break
+        self.blocks = itertools.chain(head, self.blocks)
+        first, _, rest = "".join(head).lstrip().partition("\n")
+        field = self.reader.field
+        if records.is_json_object(first):
+            if self.format == "text" or rest.strip():
+                self.format = "jsonl"
+        elif field and self.format == "text":
+            cells = re.split(f'[{records.DELIMITERS}"]', plain_name(first))
+            self.format = "csv" if plain_name(field) in cells else "text"
+
+    @property
+    def has_records(self) -> bool:
+        return self.format in RECORD_FORMATS
+
+    def lines(self) -> Iterator[list[str]]:
+        """The file's lines as they arrive, markup and all."""
+        limit = MAX_RECORD if self.has_records else reading.MAX_LINE
+        if self.reader.skip_bad:
+            return reading.split_lines(self.blocks, self.name, limit=math.inf)
+        return reading.split_lines(self.blocks, self.name, limit=limit)
+
+    def records(self) -> Iterator[list[Document]]:
+        """A document for each record, with its text as it stands. Never waits for more input."""
+        for rows in filter(None, self._rows()):
+            if self.field is None:
+                self.field = choose_field((row[1] for row in rows), self.reader.field, self.name)
+                self.reader.fields.add(self.field)
+            documents = []
+            for line, record, json in rows:
+                text = text_of(record, self.field)
+                if text is None:
+                    self.reader.textless += 1
+                    self.reader.first_textless = self.reader.first_textless or (self.name, line)
+                documents.append(Document(_clean(text or ""), record, line, json))
+            yield documents
+
+    def prose(self) -> Iterator[str]:
+        """The text of a file that has no records, without markup, in blocks of bounded size."""
+        if self.format == "text":
+            unwrapper = Unwrapper(self.reader.unwrap)
+            for block in _whole_paragraphs(reading.whole_words(self.blocks)):
+                yield from self.reader.rejoin(unwrapper, [block], self.name)
+            return
+        from nextword.text.documents import markup
+
+        if self.format == "html":
+            yield from markup.html_prose(self.blocks, self.name)
+        elif self.format == "markdown":
+            yield from markup.markdown_prose(itertools.chain.from_iterable(self.lines()), self.name)
+        else:
+            yield markup.subtitle_prose("".join(self.blocks), self.format, self.name)
+
+    def _rows(self) -> Iterator[list[Row]]:
+        if self.format == "parquet":
+            return records.read_parquet(self.path, self.name)
+        if self.format == "jsonl":
+            return records.read_jsonl(self.lines(), self._reject)
+        if self.format == "json":
+            return records.read_json(self.lines(), self._reject)
+        delimiters = "\t" if self.format == "tsv" else records.DELIMITERS
+        return records.read_table(self.lines(), self._reject, delimiters, self.reader.field)
+
+    def _reject(self, line: int, fault: str) -> None:
+        message = f"{self.name}, line {line}: {fault}"
+        if not self.reader.skip_bad:
+            raise UserError(f"{message}; mend or remove that record")
+        self.reader.bad_records += 1
+        if len(self.reader.faults) < BAD_RECORDS_SHOWN:
+            self.reader.faults.append(message)
+
+
+class Passages(NamedTuple):
+    """A batch of prose: several whole documents, or one block of a file that is a document."""
+
+    texts: list[str]
+    continues: bool  # the document of the batch before
+
+
+@dataclass
+class Reader:
+    """Reads documents, and keeps notes of what it chose, changed and left out."""
+
+    encoding: str = "utf-8"
+    field: str | None = None
+    unwrap: Unwrap = "auto"
+    skip_bad: bool = False  # note a bad record or byte and go on, where the default is to stop
+
+    def __post_init__(self) -> None:
+        self.fields: set[str] = set()
+        self.rejoined: Counter[str] = Counter()
+        self.textless = 0
+        self.first_textless: tuple[str, int] | None = None
+        self.tables_of_data: list[str] = []
+        self.bad_records = 0
+        self.faults: list[str] = []
+
+    def afresh(self) -> "Reader":
+        """A reader with the same settings and no notes."""
+        return dataclasses.replace(self)
+
+    def open(self, name: str, path: str | None = None) -> Source:
+        return Source(self, name, path)
+
+    def passages(self, paths: dict[str, str]) -> Iterator[Passages]:
+        """The prose of some files, given by name and path, with hard-wrapped lines rejoined."""
+        for name, path in paths.items():
+            source = self.open(name, path)
+            if not source.has_records:
+                for number, block in enumerate(source.prose()):
+                    yield Passages([block], continues=number > 0)
+                continue
+            unwrapper = Unwrapper(self.unwrap)
+            for documents in self.records(source, alone=len(paths) == 1):
+                texts = self.rejoin(unwrapper, [document.text for document in documents], name)
+                yield Passages([text + "\n" for text in texts], continues=False)
+
+    def records(self, source: Source, alone: bool) -> Iterator[list[Document]]:
+        """The source's records. Among other files, one that has no prose is passed over."""
+        try:
+            yield from source.records()
+        except NoTextField:
+            if alone:
+                raise
+            self.tables_of_data.append(source.name)
+
+    def rejoin(
+        self, unwrapper: Unwrapper, texts: list[str], name: str, separately: bool = False
+    ) -> list[str]:
+        """Unwrap `texts`, and note it against the file `name`."""
+        before = unwrapper.joined
+        texts = unwrapper.unwrap(texts, separately)
+        if unwrapper.joined > before:
+            self.rejoined[name] += unwrapper.joined - before
+        return texts
+
+    def notes(self) -> list[str]:
+        """What the user should know of the reading so far."""
+        notes = []
+        if self.fields and not self.field:
+            notes.append(f"Text field: {some(sorted(self.fields))}; --field names another")
+        if self.tables_of_data:
+            notes.append(f"Passed over, as having no text field: {some(self.tables_of_data)}")
+        if self.first_textless:
+            name, line = self.first_textless
+            count = self.textless
+            notes.append(f"Records with no text: {count:,}, the first at {name}, line {line}")
+        if self.bad_records:
+            notes += [f"Bad records passed over: {self.bad_records:,}", *self.faults]
+        if self.rejoined:
+            notes.append(
+                f"Rejoined {self.rejoined.total():,} hard-wrapped lines into paragraphs, in "
+                f"{some(list(self.rejoined))}; --unwrap no keeps the lines as they are"
+            )
+        return notes
+
+    def log_notes(self) -> None:
+        for note in self.notes():
+            log.info("%s", note)
+
+
+def read_prose(names: Sequence[str], reader: Reader) -> Iterator[str]:
+    """The prose of all that `names` stands for, in blocks that end at a line's or a word's end."""
+    files = reading.files_to_read(names)
+    for texts, _ in reader.passages(dict(zip(files, files, strict=True))):
+        yield "".join(texts)
+    reader.log_notes()
+
+
+def _clean(text: str) -> str:
+    """A record's text, with the line ends and NULs that `decode` gives a file."""
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\0", " ")
+
+
+def _whole_paragraphs(blocks: Iterable[str]) -> Iterator[str]:
+    """Recut blocks at the end of a paragraph, or else of a sentence, and make small ones larger."""
+    parts: list[str] = []
+    for block in blocks:
+        parts.append(block)
+        if sum(map(len, parts)) >= reading.BLOCK // 4:
+            text = "".join(parts)
+            end = PARAGRAPH_END.match(text, max(len(text) - PARAGRAPH_REACH, 0))
+            cut = end.end() if end else len(text)
+            yield text[:cut]
+            parts = [text[cut:]]
+    yield "".join(parts)
