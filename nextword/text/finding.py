@@ -58,6 +58,7 @@ def survey(names: Sequence[str]) -> Survey:
     def visit(path: str, named: bool) -> None:
         status = os.stat(path)
         identity = (status.st_dev, status.st_ino or os.path.realpath(path))
+        reason: str | None
         if identity in seen:
             reason = REPEATED
         elif os.path.isdir(path):
