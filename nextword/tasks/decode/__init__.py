@@ -1,0 +1,1 @@
+"""Speech to text: a CTC acoustic model's output, decoded with a language model's help."""

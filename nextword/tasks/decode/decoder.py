@@ -1,0 +1,174 @@
+"""The decoder that `model.decoder(labels)` returns. See docs/speech.md."""
+
+import copy
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nextword.decoding.ctc.kernels import Scoring
+from nextword.decoding.ctc.labels import Alphabet, Labels
+from nextword.decoding.ctc.search import Search, SearchSpace, Word, label_table
+from nextword.errors import UserError
+from nextword.models.base import Model
+from nextword.tasks.decode.fusion import Fusion, History, Hotwords
+from nextword.tasks.decode.lexicon import Lexicon
+from nextword.tasks.decode.settings import MAX_BEAM, DecodeSettings
+from nextword.tasks.rescore import Weights, fit_weights
+from nextword.tasks.wer import word_errors
+
+DEFAULT_WEIGHTS = Weights(model=0.8, length=1.0, unknown=0.0)
+BATCH_PREFIXES, BATCH_CELLS = 1 << 14, 1 << 24  # in all beams, and in all logits, of one batch
+TUNING_ROUNDS, TUNING_NBEST = 3, 20
+
+
+class Transcript(NamedTuple):
+    """A hypothesis. `score` is what ranks it; the other two are natural log-probabilities."""
+
+    text: str
+    score: float
+    acoustic: float
+    logprob: float
+    words: list[Word]
+
+
+class Decoder:
+    """CTC prefix beam search with shallow fusion. Threads may share it."""
+
+    def __init__(
+        self,
+        model: Model,
+        labels: Labels,
+        weights: Sequence[float] = DEFAULT_WEIGHTS,
+        hotwords: Iterable[str] = (),
+        **settings: Any,
+    ) -> None:
+        self.settings, self.weights = DecodeSettings(**settings), Weights(*weights)
+        self.alphabet = Alphabet(labels)
+        self.lexicon = Lexicon(model, self.alphabet)
+        self.hotwords = Hotwords([hotwords] if isinstance(hotwords, str) else list(hotwords))
+        self._labels = label_table(self.alphabet)
+        self._lookahead = self.lexicon.lookahead(self.hotwords.words, self.settings.hotword_weight)
+
+    def decode(self, logits: Any) -> str:
+        """The best text for one utterance's [frames, labels] scores."""
+        return self.nbest(logits, 1)[0].text
+
+    def decode_batch(self, utterances: Iterable[Any]) -> list[str]:
+        """The best text for each utterance. A network's steps are batched across them."""
+        return [transcripts[0].text for transcripts in self.nbest_batch(utterances, 1)]
+
+    def nbest(self, logits: Any, count: int = 10) -> list[Transcript]:
+        """Up to `count` distinct transcripts, best first, with word timings."""
+        return next(self.nbest_batch([logits], count))
+
+    def nbest_batch(self, utterances: Iterable[Any], count: int = 10) -> Iterator[list[Transcript]]:
+        """`nbest` for each utterance, yielded as each batch of them is finished."""
+        for ranked in self._search(utterances, count):
+            yield [transcript for transcript, _ in ranked]
+
+    def stream(self, count: int = 1) -> "Stream":
+        """Begin an utterance whose logits arrive in chunks."""
+        return Stream(self, count)
+
+    def tune(self, utterances: Mapping[str, Any], references: Mapping[str, str]) -> Weights:
+        """Fit `weights` for the fewest word errors on a development set, and return them.
+
+        As in minimum error rate training, each round decodes with the weights so far, and fits new
+        ones to the hypotheses of all rounds.
+        """
+        if missing := utterances.keys() - references.keys():
+            raise UserError(f"there is no reference for {min(missing)}; give one for every id")
+        if not utterances:
+            raise UserError("there is nothing to tune on; give logits and their references")
+        features: dict[str, dict[str, list[float]]] = {id: {} for id in utterances}
+        trial = copy.copy(self)
+        for _ in range(TUNING_ROUNDS):
+            model, length, unknown = trial.weights
+            for id, ranked in zip(utterances, trial._search(utterances, TUNING_NBEST), strict=True):
+                for transcript, h in ranked:
+                    fused = model * h.logprob + length * h.length + unknown * h.unknown
+                    row = [transcript.score - fused, h.logprob, h.length, h.unknown]
+                    features[id][transcript.text] = row
+            errors = [
+                [word_errors(text.casefold(), references[id].casefold()) for text in own]
+                for id, own in features.items()
+            ]
+            tables = [np.array(list(own.values())) for own in features.values()]
+            trial.weights = fit_weights(tables, errors)
+        self.weights = trial.weights
+        return self.weights
+
+    def _search(self, utterances: Any, count: int) -> Iterator[list[tuple[Transcript, History]]]:
+        space = self._space(count)
+        for batch in self._batches(utterances, BATCH_PREFIXES // space.beam_size):
+            search = Search(space, len(batch))
+            search.feed(batch)
+            yield from _finish(search, count)
+
+    def _batches(self, utterances: Any, size: int) -> Iterator[list[np.ndarray]]:
+        named = utterances.items() if isinstance(utterances, Mapping) else enumerate(utterances)
+        batch, cells = [], 0
+        for id, logits in named:
+            batch.append(self.alphabet.logprobs(logits, f"utterance {id}"))
+            cells += batch[-1].size
+            if len(batch) == size or cells > BATCH_CELLS:
+                yield batch
+                batch, cells = [], 0
+        if batch:
+            yield batch
+
+    def _space(self, count: int) -> SearchSpace:
+        if not 1 <= count <= MAX_BEAM:
+            raise UserError(
+                f"an n-best list cannot have {count} entries; ask for 1 to {MAX_BEAM:,}"
+            )
+        settings, lexicon = self.settings, self.lexicon
+        model, length, unknown = map(float, self.weights)
+        scoring = Scoring(
+            model,
+            length,
+            0.0 if lexicon.spells else unknown,
+            lexicon.unknown_logprob,
+            lexicon.letter_logprob,
+            float(settings.beam_threshold),
+            count,
+        )
+        fusion = Fusion(lexicon, self.weights, self.hotwords, settings.hotword_weight)
+        width = max(settings.beam_size, count)
+        return SearchSpace(self.alphabet, self._labels, self._lookahead, scoring, width, fusion)
+
+
+class Stream:
+    """One utterance, decoded as it arrives. The result does not depend on where chunks are cut."""
+
+    def __init__(self, decoder: Decoder, count: int) -> None:
+        self.search, self.count = Search(decoder._space(count), 1), count
+
+    def feed(self, logits: Any) -> str:
+        """Take the next frames, and return the best text so far. Later frames may change it."""
+        self.search.feed([self.search.space.alphabet.logprobs(logits)])
+        return self.search.partial_text(0)
+
+    def finish(self) -> list[Transcript]:
+        """End the utterance, and return its transcripts, best first."""
+        return [transcript for transcript, _ in next(_finish(self.search, self.count))]
+
+
+def _finish(search: Search, count: int) -> Iterator[list[tuple[Transcript, History]]]:
+    """The best distinct transcripts of each utterance, with the end of the sentence scored."""
+    search.finish()
+    beams = [search.paths(utterance) for utterance in range(len(search.beams))]
+    ended = iter(search.space.scorer.finish([path.history for beam in beams for path in beam]))
+    for beam in beams:
+        paths = [path._replace(history=next(ended)) for path in beam]
+        best: dict[str, tuple[Transcript, History]] = {}
+        for history, acoustic, step in sorted(paths, key=lambda p: -p.acoustic - p.history.score):
+            text, words = search.align(step)
+            transcript = Transcript(
+                text, acoustic + history.score, acoustic, history.logprob, words
+            )
+            best.setdefault(text, (transcript, history))
+            if len(best) == count:
+                break
+        yield list(best.values())

@@ -1,0 +1,136 @@
+"""Shallow fusion: the language model's weighted score of each word, and the hotwords' boost."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nextword.models.base import Sequences, State
+from nextword.tasks.decode.lexicon import LOWEST_LOGPROB, Lexicon, Tokens, lead_after
+from nextword.tasks.rescore import Weights
+from nextword.tasks.wer import words_of
+
+
+class Hotwords:
+    """Counts the words of the listed phrases in a text. The words of a phrase in progress count
+    too, which keeps it in the beam, and are taken back if it is not finished."""
+
+    def __init__(self, phrases: Iterable[str]) -> None:
+        self.words = [word for phrase in phrases for word in words_of(phrase)]
+        self.phrases = {tuple(words_of(phrase.casefold())) for phrase in phrases}
+        self.starts = {phrase[:n] for phrase in self.phrases for n in range(1, len(phrase) + 1)}
+        self.folded = {word.casefold() for word in self.words}
+
+    def read(self, match: "Match", word: str) -> "Match":
+        """`match` with a word added."""
+        words, paid, count = match
+        for part in words_of(word.casefold()):
+            words = (*words, part)
+            while words and words not in self.starts:
+                words, paid = words[1:], max(paid - 1, 0)
+            for first in range(len(words)):
+                if words[first:] in self.phrases:
+                    count, paid = count + len(words) - max(paid, first), len(words)
+                    break
+        return words, paid, count
+
+
+# The last words, which begin a phrase; how many of them are already counted; and the count.
+Match = tuple[tuple[str, ...], int, int]
+
+
+@dataclass(slots=True)
+class History:
+    """Some words. The model reads the last of them only once another is scored after it."""
+
+    state: State
+    unread: Tokens = ()
+    lead: str = ""
+    logprob: float = 0.0
+    length: int = 0
+    unknown: int = 0
+    match: Match = ((), 0, 0)
+    score: float = 0.0
+
+
+@dataclass
+class Fusion:
+    """The search's scorer."""
+
+    lexicon: Lexicon
+    weights: Weights
+    hotwords: Hotwords
+    hotword_weight: float
+
+    def start(self) -> History:
+        """The history of no words."""
+        return History(self.lexicon.model.start())
+
+    def extend(self, histories: Sequence[History], words: Sequence[str]) -> list[History]:
+        """Each history with its word added. A word's probability is the sum over its forms, of
+        which the model goes on from the likeliest."""
+        self._catch_up(histories)
+        choices = [self.lexicon.tokens(h.lead, w) for h, w in zip(histories, words, strict=True)]
+        states = [h.state for h, forms in zip(histories, choices, strict=True) for _ in forms]
+        logprobs = iter(self._logprobs(states, [form for forms in choices for form in forms]))
+        unk, result = self.lexicon.model.vocab.unk, []
+        for before, word, forms in zip(histories, words, choices, strict=True):
+            logprob, tokens = next(logprobs), forms[0]
+            if len(forms) > 1:
+                scored = [(logprob, tokens), *((next(logprobs), form) for form in forms[1:])]
+                logprob, tokens = math.log(sum(math.exp(own) for own, _ in scored)), max(scored)[1]
+            unknown, match = unk in tokens, before.match
+            if self.hotwords.words:
+                match = self.hotwords.read(match, word)
+                if word.casefold() in self.hotwords.folded:
+                    logprob, unknown = max(logprob, self.lexicon.unknown_logprob), False
+            if unknown:
+                logprob = min(logprob + self.lexicon.unknown_offset, 0) + self.lexicon.spell(word)
+            after = History(
+                before.state,
+                tokens,
+                lead_after(word) if tokens else before.lead,
+                before.logprob + logprob,
+                before.length + bool(tokens),
+                before.unknown + unknown,
+                match,
+            )
+            after.score = self._score(after, len(match[0]) - match[1] + match[2])
+            result.append(after)
+        return result
+
+    def finish(self, histories: Sequence[History]) -> list[History]:
+        """Each history with the end of its sentence scored."""
+        self._catch_up(histories)
+        states, ends = [history.state for history in histories], self.lexicon.sentence_ends
+        logprobs = np.logaddexp.reduce([self._logprobs(states, [(e,)] * len(states)) for e in ends])
+        result = []
+        for before, logprob in zip(histories, logprobs.tolist(), strict=True):
+            after = History(None, (), "", before.logprob + logprob, before.length, before.unknown)
+            after.score = self._score(after, before.match[2])
+            result.append(after)
+        return result
+
+    def _score(self, history: History, hotwords: int) -> float:
+        model, length, unknown = self.weights
+        fused = model * history.logprob + length * history.length + unknown * history.unknown
+        return fused + self.hotword_weight * hotwords
+
+    def _catch_up(self, histories: Sequence[History]) -> None:
+        behind = list({id(history): history for history in histories if history.unread}.values())
+        if behind:
+            states = self.lexicon.model.advance(
+                [h.state for h in behind], [h.unread for h in behind]
+            )
+            for history, state in zip(behind, states, strict=True):
+                history.state, history.unread = state, ()
+
+    def _logprobs(self, states: Sequence[State], words: Sequence[Tokens]) -> list[float]:
+        """The log-probability of each word's tokens after its state."""
+        model, lengths = self.lexicon.model, np.fromiter(map(len, words), np.int64)
+        ids = np.array([id for tokens in words for id in tokens], np.int32)
+        sequences = Sequences(ids, lengths.cumsum())
+        logprobs = model.logprobs(sequences, states)
+        totals = np.bincount(np.arange(len(words)).repeat(lengths), logprobs, len(words))
+        return np.maximum(totals, LOWEST_LOGPROB).tolist()
