@@ -1,20 +1,19 @@
 """Print the next word after some words or, with --beam-size, likely ways to end the sentence."""
 
-import itertools
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from nextword.console import Parser, command, log, progress, typed
-from nextword.decoding.beam import beam_search
-from nextword.decoding.rules import Rules
 from nextword.errors import UserError
 from nextword.models.base import CELLS, Model
 from nextword.options import Options, add_flags, from_flags, option
 from nextword.store.load import open_model
 from nextword.store.runs import newest_model
-from nextword.tasks.predict import top_words
-from nextword.tasks.prompts import name_unknown, read_prompt
-from nextword.text.reading import read_lines
+from nextword.tasks.generate import GenerationConfig, search
+from nextword.tasks.predict import predict_batch, read_contexts
+from nextword.tasks.prompts import name_unknown
+from nextword.text.reading import line_batches
 
 EXAMPLE = "among a group of"
 
@@ -28,28 +27,24 @@ class Settings(Options):
     encoding: str = option("utf-8", "of that file")
 
 
-def infer(model: Model, prefixes: Iterable[str], settings: Settings) -> Iterator[str]:
-    """The lines to print."""
-    numbered, rules = enumerate(prefixes), Rules(model, max_length=settings.max_length)
+def infer(model: Model, prefixes: list[str], settings: Settings, first: int = 0) -> Iterator[str]:
+    """The lines to print for some prefixes, which are numbered from `first`."""
     rows = max(1, CELLS // (len(model.vocab) * (settings.beam_size or 1)))
-    while batch := list(itertools.islice(numbered, rows)):
-        prompts = [read_prompt(model, prefix) for _, prefix in batch]
-        name_unknown(prompts)
-        states = model.advance([model.start()] * len(batch), [prompt.ids for prompt in prompts])
+    for at in range(0, len(prefixes), rows):
+        contexts = read_contexts(model, prefixes[at : at + rows])
+        name_unknown(context.split_unfinished()[0].prompt for context in contexts)
         if not settings.beam_size:
-            for best in top_words(model, model.next_logprobs(states), 1):
-                yield best[0][0] if best else ""
+            for best in predict_batch(contexts, top=1):
+                yield best[0].word if best else ""
             continue
-        found = beam_search(model, states, settings.beam_size, rules)
-        for (index, prefix), beams in zip(batch, found, strict=True):
-            yield f"{index}\t{' '.join(prefix.split())}"
-            # Text that came tokenised goes back tokenised, so that it scores as it is printed.
-            tokenised = model.tokenizer.kind in ("space", "kenlm")
-            join = " ".join if tokenised else model.tokenizer.join
-            texts: dict[str, float] = {}
-            for beam in beams:
-                texts.setdefault(join(model.vocab.decode(beam.ids)), beam.logprob)
-            yield from (f"{logprob:.4f}\t{text}" for text, logprob in texts.items())
+        config = GenerationConfig(beam_size=settings.beam_size, max_length=settings.max_length)
+        for row, endings in enumerate(search(contexts, config)):
+            yield f"{first + at + row}\t{' '.join(contexts[row].text.split())}"
+            for beam, pieces in endings:
+                text = "".join(pieces).lstrip(" ")
+                if model.tokenizer.pretokenized:  # so that it scores as it is printed
+                    text = " ".join(model.vocab.decode(beam.ids))
+                yield f"{beam.logprob:.4f}\t{text}"
             yield ""
 
 
@@ -60,18 +55,28 @@ def main() -> None:
     add_flags(parser, Settings)
     flags = parser.parse_intermixed_args()
     settings = from_flags(Settings, flags)
-    prefixes: Iterable[str] = [" ".join(flags.words) if flags.words else EXAMPLE]
+    batches: Iterable[list[str]] = [[" ".join(flags.words) if flags.words else EXAMPLE]]
     if settings.input:
         if flags.words:
             raise UserError("there are both words and --input; give one or the other")
-        prefixes = progress(read_lines(settings.input, settings.encoding), "lines")
+        batches = progress(line_batches(settings.input, settings.encoding), "batches")
 
     path = settings.model or newest_model()
-    model = open_model(path)
+    try:
+        model = open_model(path, use_paddle=True)
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f"infer.py runs networks in Paddle, and {error.name} is not installed; run pip install "
+            "paddlepaddle, or use `nextword predict` and `nextword generate`, which do not need it"
+        ) from None
     if not settings.model:
         log.info("Model: %s", path)
-    for line in infer(model, prefixes, settings):
-        print(line)
+    done = 0
+    for prefixes in batches:
+        for line in infer(model, prefixes, settings, first=done):
+            print(line)
+        sys.stdout.flush()  # a program may be waiting for this answer before it sends more
+        done += len(prefixes)
 
 
 if __name__ == "__main__":

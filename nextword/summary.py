@@ -5,16 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from nextword.console import shell_line
-from nextword.decoding.beam import beam_search
-from nextword.decoding.rules import Rules
 from nextword.models.base import Model
 from nextword.store.load import open_model
 from nextword.store.manifest import RUN, find_model, read_record
-from nextword.tasks.predict import top_words
-from nextword.tasks.prompts import read_prompt
+from nextword.tasks.generate import GenerationConfig, search
+from nextword.tasks.predict import Context, predict, predict_batch, read_contexts
 
 
 def print_summary(path: Path, prompts: Sequence[str] = ()) -> None:
@@ -28,32 +24,33 @@ def print_summary(path: Path, prompts: Sequence[str] = ()) -> None:
 
 
 def print_scores(scores: dict[str, dict[str, Any]]) -> None:
+    """The perplexity of each held-out text."""
     for name, score in scores.items():
         stream = score.get("stream_perplexity")
         print(
-            f"{name.capitalize()} perplexity: {score['perplexity']:.2f} with each line afresh"
+            f"{name.capitalize()} perplexity: {score['perplexity']:.2f} line by line"
             + (f", {stream:.2f} as a stream" if stream else "")
             + f" ({score['tokens']:,} tokens, {score['oov']:,} unknown)"
         )
 
 
 def print_samples(model: Model, path: Path, prompts: Sequence[str]) -> None:
+    """The next words after each prompt, and the likeliest ending of the first."""
     if not prompts:  # the likeliest ways for a line to begin
-        openings = top_words(model, model.next_logprobs([model.start()]), 3)[0]
-        prompts = [word for word, _ in openings]
-    states = model.advance(
-        [model.start()] * len(prompts), [read_prompt(model, p).ids for p in prompts]
-    )
-    for prompt, words in zip(
-        prompts, top_words(model, model.next_logprobs(states), 4), strict=True
-    ):
-        print(f"  {prompt} → " + "  ".join(f"{w} {np.exp(logprob):.0%}" for w, logprob in words))
-    for beam in beam_search(model, states[:1], 5, Rules(model, max_length=20))[0][:1]:
-        print(f"  {prompts[0]} … {model.tokenizer.join(model.vocab.decode(beam.ids))}")
+        prompts = [word for word, _ in predict(Context.empty(model), top=3)] or [""]
+    contexts = read_contexts(model, prompts)
+    for prompt, words in zip(prompts, predict_batch(contexts, top=4), strict=True):
+        print(f"  {prompt} → " + "  ".join(f"{word} {prob:.0%}" for word, prob in words))
+    [endings] = search(contexts[:1], GenerationConfig(beam_size=5, max_length=20))
+    for _, pieces in endings[:1]:
+        print(f"  {prompts[0]} … {''.join(pieces).lstrip(' ')}")
     print_try_next(path, prompts[0])
 
 
 def print_try_next(path: Path, prompt: str) -> None:
+    """A command that uses the model."""
     script = ["python", "infer.py"] if sys.argv[0].endswith(".py") else ["nextword-infer"]
-    words = ["--"] * prompt.startswith("-") + prompt.split()
+    words = prompt.split()
+    if prompt.startswith("-"):
+        words.insert(0, "--")
     print("Try next:", shell_line([*script, "--model", str(path), "--beam-size", "5", *words]))

@@ -6,9 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nextword.decoding.beam import beam_search
-from nextword.decoding.rules import Rules
+from nextword.decoding.sampling import keep_top_k, keep_top_p, make_sampler
+from nextword.decoding.topk import largest
 from nextword.models.base import Model
-from nextword.tasks.predict import largest, top_words
+from nextword.tasks.words import next_words
 from nextword.text.tokenizers import make_tokenizer
 from nextword.text.vocab import Vocab
 
@@ -45,9 +46,7 @@ def exhaustive(model, state, max_length):
 @pytest.mark.parametrize("seed", range(8))
 def test_a_wide_beam_finds_what_exhaustive_search_finds(seed):
     model, states = Dice(seed), [(), (2,), (4, 3)]
-    for state, beams in zip(
-        states, beam_search(model, states, 36, Rules(model, max_length=3, no_repeat=0)), strict=True
-    ):
+    for state, beams in zip(states, beam_search(model, states, 36, max_length=3), strict=True):
         best = exhaustive(model, state, 3)[:36]
         assert [beam.ids for beam in beams] == [ids for _, ids in best]
         assert [beam.logprob for beam in beams] == pytest.approx([score for score, _ in best])
@@ -56,11 +55,8 @@ def test_a_wide_beam_finds_what_exhaustive_search_finds(seed):
 @given(st.integers(0, 10**6), st.integers(1, 5))
 def test_prefixes_in_one_batch_do_not_affect_each_other(seed, width):
     model, states = Dice(seed), [(), (2,), (4, 3)]
-    alone = [
-        beam_search(model, [state], width, Rules(model, max_length=6, no_repeat=0))[0]
-        for state in states
-    ]
-    assert beam_search(model, states, width, Rules(model, max_length=6, no_repeat=0)) == alone
+    alone = [beam_search(model, [state], width, max_length=6)[0] for state in states]
+    assert beam_search(model, states, width, max_length=6) == alone
 
 
 @given(st.integers(0, 10**6))
@@ -72,11 +68,11 @@ def test_a_beam_of_one_is_greedy(seed):
         if best == 1:
             break
         ids += (best,)
-    assert beam_search(model, [()], 1, Rules(model, max_length=6, no_repeat=0))[0][0].ids == ids
+    assert beam_search(model, [()], 1, max_length=6)[0][0].ids == ids
 
 
 def test_special_tokens_are_never_offered_as_words():
-    [words] = top_words(Dice(0), Dice(0).next_logprobs([()]), 10)
+    words = next_words(Dice(0), [()], [[]])[0].top(10)
     assert sorted(word for word, _ in words) == ["a", "b", "c"]
 
 
@@ -86,3 +82,19 @@ def test_largest_agrees_with_a_full_sort(seed, size, count):
     values[: size // 3 * (seed % 2)] = -np.inf
     expected = [at for at in np.argsort(-values, kind="stable")[:count] if values[at] > -np.inf]
     assert largest(values, count).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("temperature", "truncations", "expected"),
+    [
+        (1, [], [0.5, 0.3, 0.15, 0.05]),
+        (1, [keep_top_k(2)], [0.625, 0.375, 0, 0]),
+        (1, [keep_top_p(0.9)], [10 / 19, 6 / 19, 3 / 19, 0]),
+        (1, [keep_top_k(3), keep_top_p(0.82)], [0.625, 0.375, 0, 0]),
+        (0.5, [], np.array([100, 36, 9, 1]) / 146),
+    ],
+)
+def test_sampling_draws_from_the_right_distribution(temperature, truncations, expected):
+    sampler = make_sampler(np.random.default_rng(0), temperature, truncations)
+    draws = [sampler(np.log([0.5, 0.3, 0.15, 0.05])) for _ in range(4000)]
+    assert np.bincount(draws, minlength=4) / 4000 == pytest.approx(expected, abs=0.025)

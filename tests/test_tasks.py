@@ -1,4 +1,4 @@
-"""Predicting, scoring, writing, rescoring and vectors, through the Python API."""
+"""Predicting, scoring, generating and vectors, through the Python API."""
 
 import math
 from collections import Counter
@@ -6,15 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import SOUNDS, farm
+from conftest import farm
 from hypothesis import given
 from hypothesis import strategies as st
 
 import lm_count
 import nextword
 from nextword import UserError
-from nextword.tasks import rescore
-from nextword.tasks.generate import Writing, choose
 
 
 @pytest.fixture(scope="module", params=["gru", "ngram", "counts", "arpa", "mixture", "onnx-gru"])
@@ -110,61 +108,9 @@ def test_a_long_generation_does_not_loop(model, how):
     assert max(Counter(zip(words, words[1:], words[2:], words[3:], strict=False)).values()) == 1
 
 
-@pytest.mark.parametrize(
-    ("how", "expected"),
-    [
-        (dict(), [0.5, 0.3, 0.15, 0.05]),
-        (dict(top_k=2), [0.625, 0.375, 0, 0]),
-        (dict(top_p=0.9), [10 / 19, 6 / 19, 3 / 19, 0]),
-        (dict(temperature=0.5), np.array([100, 36, 9, 1]) / 146),
-    ],
-)
-def test_sampling_draws_from_the_right_distribution(how, expected):
-    rng, how = np.random.default_rng(0), Writing(**dict(temperature=1.0, top_p=1.0) | how)
-    draws = [choose(np.log([0.5, 0.3, 0.15, 0.05]), how, rng) for _ in range(4000)]
-    assert np.bincount(draws, minlength=4) / 4000 == pytest.approx(expected, abs=0.025)
-
-
 def test_raw_chinese_suits_a_model_of_spaced_chinese_words():
     model = counted("我们 喜欢 北京 。\n他们 住 在 上海 。\n")
     assert model.generate("我们喜欢", temperature=0) == "北京。"
-
-
-def test_tuned_rescoring_mends_what_the_recogniser_gets_wrong(model):
-    rng, nbest, truth = np.random.default_rng(0), {}, {}
-    for id, line in enumerate(
-        farm(60, 5).replace("cow", "cat").replace("moos", "purrs").splitlines()
-    ):
-        texts = {line, *(line.replace(sound, "hums") for sound in SOUNDS.values()), line[4:]}
-        nbest[str(id)], truth[str(id)] = [(t, rng.normal()) for t in sorted(texts)], line
-    before = model.rescore(nbest, rescore.Weights(0, 0, 0))
-    after = model.rescore(nbest, model.tune_rescore(nbest, truth))
-    assert rescore.error_rate(before, truth) > 0.08 and rescore.error_rate(after, truth) < 0.01
-
-
-def test_unknown_words_do_not_win_because_unk_is_common():
-    model = counted("<unk> <unk>\n" * 50 + "good words\n")
-    assert model.score("qq zz").logprob > model.score("good words").logprob
-    nbest = {"1": [("qq zz", 0.0), ("good words", 0.0)]}
-    assert model.rescore(nbest, rescore.Weights(1, 0, 0)) == {"1": "good words"}
-
-
-def test_both_nbest_forms_and_both_reference_forms_are_read():
-    Path("a").write_text("id\trank\tscore\ttext\n0\t1\t-1.5\ta  b\n\n0\t2\t-2\t\n")
-    Path("b").write_text("0 ||| a b ||| LM0= -3 ||| -1.5\n0 |||  ||| LM0= -1 ||| -2 ||| 0-0\n")
-    assert rescore.read_nbest("a") == rescore.read_nbest("b") == {"0": [("a b", -1.5), ("", -2)]}
-    for text in ("0 a c\n", "a c\n"):
-        Path("ref").write_text(text)
-        assert rescore.read_references("ref", ["0"]) == {"0": "a c"}
-    Path("a").write_text("0\t1\t-1\tfine\n0\t2\t-1,5\ta\n")
-    with pytest.raises(UserError, match="line 2"):
-        rescore.read_nbest("a")
-
-
-def test_word_error_rate_on_worked_examples():
-    assert rescore.error_rate({"1": "a x c d e"}, {"1": "a b c d"}) == 2 / 4
-    assert rescore.error_rate({"1": "今天 很好"}, {"1": "今天不好"}) == 1 / 4
-    assert rescore.word_errors("cafe\u0301", "café") == 0
 
 
 def test_words_used_alike_are_neighbours(models):

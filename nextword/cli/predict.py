@@ -10,7 +10,7 @@ from nextword.cli.flags import Commands, Input, listed, typed_text
 from nextword.console import log, to_json, typed
 from nextword.errors import UserError
 from nextword.options import add_flags, from_flags
-from nextword.tasks.generate import Writing, write
+from nextword.tasks.generate import GenerationConfig, write
 from nextword.tasks.prompts import name_unknown
 from nextword.tasks.vectors import open_vectors
 
@@ -28,7 +28,7 @@ def add_commands(commands: Commands) -> None:
     add("prompt", nargs="*", type=typed, help="the words to go on from")
     add("--count", type=int, default=1, metavar="N", help="how many texts (default: 1)")
     add("--ban-file", type=Input, metavar="FILE", help="words never to write, one a line")
-    add_flags(parser, Writing)
+    add_flags(parser, GenerationConfig)
 
     add = commands.add(similar).add_argument
     add("word", type=typed)
@@ -39,7 +39,7 @@ def predict(flags: Namespace) -> None:
     """The likeliest next words, with their probabilities."""
     model, ban = load(flags.model), flags.ban + listed(flags.ban_file, flags)
     context = model.context(typed_text(flags.text, flags))
-    name_unknown([context.prompt])
+    name_unknown([context.split_unfinished()[0].prompt])
     candidates = model.predict(context, flags.top, flags.prefix, ban)
     if flags.prefix and not candidates:
         log.warning("No word that the model may offer begins with %s", flags.prefix)
@@ -51,13 +51,13 @@ def predict(flags: Namespace) -> None:
 
 def generate(flags: Namespace) -> None:
     """Write on from a prompt, by sampling or by beam search."""
-    how = from_flags(Writing, flags)
-    how = dataclasses.replace(how, ban=(*how.ban, *listed(flags.ban_file, flags)))
-    if not 1 <= flags.count <= (how.beam_size or flags.count):
+    config = from_flags(GenerationConfig, flags)
+    config = dataclasses.replace(config, ban=(*config.ban, *listed(flags.ban_file, flags)))
+    if not 1 <= flags.count <= (config.beam_size or flags.count):
         raise UserError("--count must be 1 or more, and no more than --beam-size")
     context = load(flags.model).context(typed_text(flags.prompt, flags))
-    name_unknown([context.prompt])
-    for pieces in write(context, how, flags.count):
+    name_unknown([context.split_unfinished()[0].prompt])
+    for pieces in write(context, config, flags.count):
         if flags.json:
             print(to_json({"prompt": context.text, "text": "".join(pieces).lstrip(" ")}))
             continue

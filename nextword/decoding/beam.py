@@ -1,51 +1,105 @@
-"""Beam search, for many prefixes at once."""
+"""Beam search, for many prompts at once."""
 
-from collections.abc import Sequence
+import heapq
+import itertools
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
-from nextword.decoding.rules import Rules
-from nextword.models.base import Model, State
-from nextword.tasks.predict import largest
+from nextword.decoding.processors import Processor, compose, line_length, suppress
+from nextword.decoding.topk import largest
+from nextword.models.base import CELLS, Model, State
 
 
 class Beam(NamedTuple):
+    """A continuation, and its log-probability under the model."""
+
     logprob: float
     ids: tuple[int, ...]
 
 
+class _Hypothesis(NamedTuple):
+    prompt: int  # its index
+    beam: Beam
+    state: State
+
+
+class _Extension(NamedTuple):
+    score: float  # after the processors, which only rank
+    logprob: float
+    parent: _Hypothesis
+    id: int
+
+
 def beam_search(
-    model: Model, states: Sequence[State], width: int, rules: Rules
+    model: Model,
+    states: Sequence[State],
+    width: int,
+    max_length: int,
+    processors: Sequence[Processor] = (),
+    min_length: int = 1,
 ) -> list[list[Beam]]:
-    """From each state, the `width` likeliest ways found to finish the sentence, best first.
+    """From each state, the `width` likeliest ways found to finish the line, best first.
 
-    A continuation keeps to `rules`. Its log-probability includes the `<eos>` after it, so
-    all are comparable, and each equals that text's score.
+    A continuation never holds `<unk>`. Its log-probability includes the `<eos>` after it, so all
+    are comparable, and each equals that text's score.
     """
-    eos, words = model.vocab.eos, len(model.vocab)
-    done: list[list[Beam]] = [[] for _ in states]
-    owners, beams = list(range(len(states))), [Beam(0.0, ())] * len(states)
-    for length in range(rules.max_length + 1):
-        scores = model.next_logprobs(states) + np.array([[beam.logprob] for beam in beams])
-        for own, beam in zip(scores, beams, strict=True):
-            rules.apply(own, beam.ids, length)
-
-        growing: list[tuple[int, Beam]] = []
-        bounds = np.searchsorted(owners, range(len(done) + 1))
-        for finished, first, last in zip(done, bounds, bounds[1:], strict=False):
-            own = scores[first:last].ravel()
-            for place in largest(own, width):
-                row, id = first + place // words, int(place % words)
-                if len(finished) == width and own[place] <= finished[-1].logprob:
+    if not isinstance(max_length, int):  # until callers have moved off Rules
+        max_length = max_length.max_length
+    eos = model.vocab.eos
+    limits = [suppress([model.vocab.unk]), line_length(eos, min_length, max_length)]
+    processor = compose([*processors, *limits])
+    finished: list[list[Beam]] = [[] for _ in states]
+    live = [_Hypothesis(prompt, Beam(0.0, ()), state) for prompt, state in enumerate(states)]
+    while live:
+        growing = []
+        for prompt, extensions in _best_extensions(model, live, width, processor).items():
+            done = finished[prompt]
+            for extension in extensions:
+                if len(done) == width and extension.score <= done[-1].logprob:
                     break  # scores only fall from here
-                if id == eos:
-                    finished.append(Beam(float(own[place]), beams[row].ids))
-                    finished[:] = sorted(finished, reverse=True)[:width]
+                if extension.id == eos:
+                    done.append(Beam(extension.logprob, extension.parent.beam.ids))
+                    done[:] = sorted(done, reverse=True)[:width]
                 else:
-                    growing.append((row, Beam(float(own[place]), (*beams[row].ids, id))))
-        if not growing:
-            break
-        owners, beams = [owners[row] for row, _ in growing], [beam for _, beam in growing]
-        states = model.advance([states[row] for row, _ in growing], [b.ids[-1:] for b in beams])
-    return done
+                    growing.append(extension)
+        moved = model.advance([e.parent.state for e in growing], [[e.id] for e in growing])
+        live = [
+            _Hypothesis(parent.prompt, Beam(logprob, (*parent.beam.ids, id)), state)
+            for (_, logprob, parent, id), state in zip(growing, moved, strict=True)
+        ]
+    return finished
+
+
+def _best_extensions(
+    model: Model, live: list[_Hypothesis], width: int, processor: Processor
+) -> dict[int, list[_Extension]]:
+    """The `width` best for each prompt. Only a bounded batch of distributions is held at once."""
+    best: dict[int, list[_Extension]] = {}
+    rows = max(1, CELLS // len(model.vocab))
+    for at in range(0, len(live), rows):
+        batch = live[at : at + rows]
+        logprobs = model.next_logprobs([hypothesis.state for hypothesis in batch])
+        first = 0
+        for prompt, grouped in itertools.groupby(batch, attrgetter("prompt")):
+            group = list(grouped)
+            found = _extend(group, logprobs[first : first + len(group)], width, processor)
+            candidates = [*best.get(prompt, ()), *found]
+            best[prompt] = heapq.nlargest(width, candidates, attrgetter("score"))
+            first += len(group)
+    return best
+
+
+def _extend(
+    group: list[_Hypothesis], logprobs: np.ndarray, width: int, processor: Processor
+) -> Iterator[_Extension]:
+    scores = logprobs.astype(np.float64)
+    for hypothesis, row in zip(group, scores, strict=True):
+        processor(hypothesis.beam.ids, row)
+        row += hypothesis.beam.logprob
+    for index in largest(scores.ravel(), width).tolist():
+        place, id = divmod(index, scores.shape[1])
+        logprob = group[place].beam.logprob + float(logprobs[place, id])
+        yield _Extension(float(scores[place, id]), logprob, group[place], id)

@@ -1,31 +1,42 @@
-"""Write text, by sampling or by beam search."""
+"""Generate text, by sampling or by beam search."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from nextword.decoding.beam import beam_search
-from nextword.decoding.rules import Rules
+from nextword.decoding import processors, sampling
+from nextword.decoding.beam import Beam, beam_search
+from nextword.decoding.processors import MAX_WORD_TOKENS, Processor
 from nextword.errors import UserError
-from nextword.models.base import Model, State
+from nextword.models.base import Model
 from nextword.options import Options, option
-from nextword.tasks.predict import Context, largest
+from nextword.tasks.bans import make_bans
+from nextword.tasks.context import Context
+from nextword.tasks.predict import offered
+from nextword.text.tokenizers import SPACE
+
+NO_REPEAT = 4  # tokens
+NO_REPEAT_LETTERS = 20  # letter by letter, a shorter repeat is only a word
+MIN_SPACE_SHARE = 0.05  # of the tokens, in text that is spelled letter by letter
+PREFIX_CANDIDATES = 50  # words among which a half-typed one is finished
 
 
 @dataclass(frozen=True)
-class Writing(Options):
+class GenerationConfig(Options):
+    """How to generate. The fields are the flags of `nextword generate`."""
+
     seed: int | None = option(None, "the same seed gives the same text", 0, 2**63)
-    temperature: float = option(0.9, "higher is bolder; 0 always takes the likeliest word", 0, 100)
-    top_k: int = option(0, "sample among this many words; 0 for all")
-    top_p: float = option(0.95, "sample among the words that make up this much probability", 0, 1)
-    beam_size: int | None = option(None, "search for the likeliest ending instead", 1, 1000)
+    temperature: float = option(0.9, "softmax temperature; 0 is greedy decoding", 0, 100)
+    top_k: int = option(0, "sample among this many tokens; 0 for all")
+    top_p: float = option(0.95, "nucleus sampling: keep this much of the probability", 0, 1)
+    beam_size: int | None = option(None, "use beam search of this width, not sampling", 1, 1000)
     lines: int = option(1, "lines to write", 1, 10_000)
-    min_length: int = option(1, "fewest tokens in a line", 0, 10_000)
-    max_length: int = option(100, "most tokens in a line", 1, 10_000)
+    min_length: int = option(1, "fewest tokens in a line; words, for a subword model", 0, 10_000)
+    max_length: int = option(100, "most tokens in a line; words, for a subword model", 1, 10_000)
     ban: tuple[str, ...] = option((), "words or phrases never to write")
-    no_repeat: int | None = option(None, "no run of this many tokens comes twice (default: 4)")
+    no_repeat: int | None = option(None, "no n-gram of this size comes twice (default: 4)")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -35,61 +46,124 @@ class Writing(Options):
             raise UserError("beam search ends one line; leave out --lines or --beam-size")
 
 
-def write(context: Context, how: Writing, count: int = 1) -> Iterator[Iterator[str]]:
-    """`count` texts to follow `context`, each as pieces that come with their own spaces."""
-    model, names = context.model, ("min_length", "max_length", "ban", "no_repeat")
-    rules = Rules(model, prompt=context.prompt.ids, **{name: getattr(how, name) for name in names})
-    if how.beam_size:
-        [beams] = beam_search(model, [context.state], how.beam_size, rules)
-        texts = {"".join(_pieces(context, beam.ids)): beam.ids for beam in beams}  # each once
-        return (_pieces(context, ids) for ids in list(texts.values())[:count])
-    rngs = (
-        np.random.default_rng(None if how.seed is None else (how.seed, n)) for n in range(count)
-    )
-    return (_pieces(context, _sample(model, context.state, how, rules, rng)) for rng in rngs)
+Writing = GenerationConfig  # until its callers have moved
 
 
-def _pieces(context: Context, ids: Iterable[int]) -> Iterator[str]:
-    vocab, spaced = context.model.vocab, context.text[-1:].isspace()
-    tokens = (vocab.words[id] for id in itertools.chain(context.prompt.ids, ids))
-    for piece in itertools.islice(
-        context.model.tokenizer.spaced(tokens), len(context.prompt.ids), None
-    ):
-        yield piece.lstrip(" ") if spaced else piece
-        spaced = False
+def write(
+    context: Context, config: GenerationConfig, count: int = 1, prefix: str = ""
+) -> Iterator[Iterator[str]]:
+    """`count` texts to follow `context`, each as pieces that come with their own spaces.
+
+    `prefix` is a half-typed word after the context. Each text then begins with its rest.
+    """
+    if config.beam_size:
+        [beams] = search([context], config, prefix)
+        return (iter(pieces) for _, pieces in beams[:count])
+    seeds = (None if config.seed is None else (config.seed, number) for number in range(count))
+    return (_sample(context, config, prefix, np.random.default_rng(seed)) for seed in seeds)
+
+
+def search(
+    contexts: Sequence[Context], config: GenerationConfig, prefix: str = ""
+) -> list[list[tuple[Beam, list[str]]]]:
+    """For each context, the distinct endings that beam search finds, with their pieces of text.
+
+    Several contexts are searched together only if there are no bans, which depend on the context.
+    """
+    assert config.beam_size and (len(contexts) == 1 or not config.ban)
+    model = contexts[0].model
+    greedy = sampling.make_sampler(np.random.default_rng(), temperature=0)
+    begun = [_finish_word(context, config, prefix, greedy) for context in contexts]
+    longest = config.max_length
+    if model.tokenizer.open_vocabulary:
+        longest = (config.max_length + 1) * MAX_WORD_TOKENS  # a processor counts the words
+    results: list[list[tuple[Beam, list[str]]]] = []
+    for finished_word, grouped in itertools.groupby(begun, lambda pair: bool(pair[1])):
+        group = list(grouped)
+        constraints = _constraints(group[0][0], config, finished_word)
+        states = [context.state for context, _ in group]
+        found = beam_search(model, states, config.beam_size, longest, constraints, min_length=0)
+        for (context, rest), beams in zip(group, found, strict=True):
+            distinct: dict[str, tuple[Beam, list[str]]] = {}
+            for beam in beams:
+                pieces = list(_pieces(context, rest, beam.ids))
+                distinct.setdefault("".join(pieces), (beam, pieces))
+            results.append(list(distinct.values()))
+    return results
 
 
 def _sample(
-    model: Model, state: State, how: Writing, rules: Rules, rng: np.random.Generator
-) -> Iterator[int]:
+    context: Context, config: GenerationConfig, prefix: str, rng: np.random.Generator
+) -> Iterator[str]:
+    truncations = []
+    if config.top_k:
+        truncations.append(sampling.keep_top_k(config.top_k))
+    if config.top_p < 1:
+        truncations.append(sampling.keep_top_p(config.top_p))
+    sampler = sampling.make_sampler(rng, config.temperature, truncations)
+    context, rest = _finish_word(context, config, prefix, sampler)
+    processor = processors.compose(_constraints(context, config, finished_word=bool(rest)))
+    ids = sampling.sample(context.model, context.state, sampler, processor, config.lines)
+    return _pieces(context, rest, ids)
+
+
+def _finish_word(
+    context: Context, config: GenerationConfig, prefix: str, sampler: sampling.Sampler
+) -> tuple[Context, str]:
+    """Choose a known word to finish one that is half typed. Returns the context after that word,
+    and the characters added."""
+    if context.model.tokenizer.character_level:
+        return context.extend(prefix), ""
+    before, stem = context.split_unfinished()
+    if not stem + prefix:
+        return context, ""
+    banned = make_bans(offered(context.model), config.ban).after(before.prompt.ids)
+    words = before.next_word().top(PREFIX_CANDIDATES, stem + prefix, banned=banned)
+    rest = ""
+    if words:
+        word = words[sampler(np.array([logprob for _, logprob in words]))][0]
+        rest = word[len(stem + prefix) :]
+    return context.extend(prefix + rest), rest
+
+
+def _constraints(
+    context: Context, config: GenerationConfig, finished_word: bool
+) -> list[Processor]:
+    """No `<unk>`, no banned word, no loops, and lines of a bounded length."""
+    model, words = context.model, offered(context.model)
     eos = model.vocab.eos
-    written: list[int] = []
-    for line in range(how.lines):
-        for length in range(how.max_length + 1):
-            scores = model.next_logprobs([state])[0]
-            rules.apply(scores, written, length)
-            id = choose(scores, how, rng) if scores.max() > -np.inf else eos
-            if id == eos and line == how.lines - 1:
-                return
-            yield id
-            written.append(id)
-            [state] = model.advance([state], [[id]])
-            if id == eos:
-                break
+    steps = [processors.suppress(words.unwritable)]
+    if config.ban:
+        steps.append(make_bans(words, config.ban).processor(context.prompt.ids))
+    # Barring a subword that continues a word would leave that word broken.
+    continues_word = words.continues_word
+    may_repeat = continues_word.copy()
+    may_repeat[eos] = True
+    steps.append(processors.no_repeat_ngram(_no_repeat_size(model, config), may_repeat))
+    # A word that has just been finished may be all that the line needs.
+    shortest = config.min_length - 1 if finished_word else config.min_length
+    if not words.closed:
+        if finished_word or context.text[-1:].isspace():
+            steps.append(processors.suppress_first(np.flatnonzero(continues_word)))
+        steps.append(
+            processors.line_length_in_words(eos, shortest, config.max_length, continues_word)
+        )
+    else:
+        steps.append(processors.line_length(eos, shortest, config.max_length))
+    return steps
 
 
-def choose(logprobs: np.ndarray, how: Writing, rng: np.random.Generator) -> int:
-    if how.temperature < 1e-4:
-        return int(logprobs.argmax())
-    weights = np.exp((logprobs - logprobs.max()) / how.temperature)
-    if how.top_k:
-        kept = np.zeros_like(weights)
-        best = largest(logprobs, how.top_k)
-        kept[best] = weights[best]
-        weights = kept
-    if how.top_p < 1:
-        falling = np.sort(weights)[::-1]  # sorting values is far quicker than sorting places
-        totals = falling.cumsum(dtype=float)
-        weights[weights < falling[totals.searchsorted(how.top_p * totals[-1])]] = 0
-    totals = weights.cumsum(dtype=float)
-    return int(totals.searchsorted(rng.random() * totals[-1], "right"))
+def _no_repeat_size(model: Model, config: GenerationConfig) -> int:
+    if config.no_repeat is not None:
+        return config.no_repeat
+    counts, space = model.vocab.counts, model.vocab.ids.get(SPACE)
+    spaces = counts[space] if model.tokenizer.character_level and space is not None else 0
+    return NO_REPEAT_LETTERS if spaces > MIN_SPACE_SHARE * counts.sum() else NO_REPEAT
+
+
+def _pieces(context: Context, rest: str, ids: Iterable[int]) -> Iterator[str]:
+    if rest:
+        yield rest
+    model = context.model
+    tokens = (model.vocab.words[id] for id in ids)
+    yield from filter(None, model.tokenizer.spaced(tokens, after=context.text))

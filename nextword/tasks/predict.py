@@ -1,83 +1,28 @@
 """The likeliest next words."""
 
-import functools
 import math
-from bisect import bisect_left
-from collections.abc import Iterable
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
-import numpy as np
+from nextword.decoding.topk import largest
+from nextword.models.base import Model
+from nextword.tasks.bans import make_bans
+from nextword.tasks.context import Context, read_contexts
+from nextword.tasks.words import Lexicon, NextWord, lexicon, next_words, token_lexicon
 
-from nextword.errors import UserError
-from nextword.models.base import Model, State
-from nextword.tasks.prompts import Bans, Prompt, read_prompt
-from nextword.text.vocab import Vocab
-
-Mark: TypeAlias = tuple[list[int], State]  # some ids, and the state after them
-
-
-def largest(values: np.ndarray, count: int) -> np.ndarray:
-    """The places of the `count` largest finite values, best first; ties go to the earlier place."""
-    if count < 1:
-        raise UserError(f"--top cannot be {count}; it must be 1 or more")
-    # The best of any part set a floor for the best of all; and words are ranked by frequency,
-    # so the first part's floor is a high one.
-    part = values[: max(256, 8 * count, len(values) // 32)].copy()
-    part.sort()
-    floor = part[-count] if count <= len(part) else -np.inf
-    places = (values >= floor if floor > -np.inf else values > floor).nonzero()[0]
-    if len(places) > 500 + count:
-        places = places[values[places] >= np.partition(values[places], -count)[-count]]
-    return places[(-values[places]).argsort(kind="stable")[:count]]
-
-
-def top_words(model: Model, logprobs: np.ndarray, count: int) -> list[list[tuple[str, float]]]:
-    """For each row of `logprobs`, which this overwrites: words, never `<unk>` or `<eos>`."""
-    vocab = model.vocab
-    logprobs[:, vocab.unk] = logprobs[:, vocab.eos] = -np.inf
-    return [[(vocab.words[id], float(row[id])) for id in largest(row, count)] for row in logprobs]
+__all__ = ["Candidate", "Context", "largest", "predict", "predict_batch", "read_contexts"]
 
 
 class Candidate(NamedTuple):
+    """A word that could come next."""
+
     word: str
     prob: float
 
 
-class Context(NamedTuple):
-    """Text that a model has read. It never changes, so it can be kept and branched from."""
-
-    model: Model
-    text: str
-    prompt: Prompt
-    state: State
-    # More typing may change the last tokens. So these are kept too: how much of the text it
-    # cannot change, with that part's tokens; and an earlier state.
-    settled: tuple[int, Prompt]
-    before: Mark
-
-    @classmethod
-    def empty(cls, model: Model) -> "Context":
-        nothing = Prompt([], [])
-        return cls(model, "", nothing, model.start(), (0, nothing), ([], model.start()))
-
-    def extend(self, more: str) -> "Context":
-        """This context with more characters typed. The model reads only what is new."""
-        model, text, (at, known) = self.model, self.text + more, self.settled
-        cut = at + model.tokenizer.last_break(text[at:])
-        if text[at:cut].rstrip(" ") == self.text[at:]:  # the last word typed has just been ended
-            known = self.prompt
-        else:
-            known = known.then(read_prompt(model, text[at:cut]))
-        prompt = known.then(read_prompt(model, text[cut:]))
-        ids, state, before = prompt.ids, self.state, self.before
-        if ids != self.prompt.ids:
-            marks: list[Mark] = [(self.prompt.ids, state), before, ([], model.start())]
-            read, state = before = next(mark for mark in marks if ids[: len(mark[0])] == mark[0])
-            if self.text and len(read) < len(known.ids):
-                [state] = model.advance([state], [known.ids[len(read) :]])
-                read, state = before = known.ids, state
-            [state] = model.advance([state], [ids[len(read) :]])
-        return Context(model, text, prompt, state, (cut, known), before)
+def offered(model: Model) -> Lexicon:
+    """What `predict` offers and bans apply to: whole words, or a character model's characters."""
+    return lexicon(model) if model.tokenizer.open_vocabulary else token_lexicon(model)
 
 
 def predict(
@@ -85,28 +30,43 @@ def predict(
 ) -> list[Candidate]:
     """The likeliest next words. With a `prefix`, those that begin so in either case, and each
     probability is given that the word begins so."""
-    model = context.model
-    logprobs = model.next_logprobs([context.state])
-    if prefix := prefix and "".join(model.tokenizer.tokens(prefix)):
-        fitting = words_beginning(model.vocab, prefix)
-        own = logprobs[0, fitting]
-        logprobs[:] = -np.inf
-        if (total := np.logaddexp.reduce(own, initial=-np.inf)) > -np.inf:
-            logprobs[0, fitting] = own - total
-    if ban:
-        logprobs[0, Bans(model, ban).after(context.prompt.ids)] = -np.inf
+    model, words = context.model, offered(context.model)
+    context, stem = context.split_unfinished()
+    [following] = next_words(model, [context.state], [context.prompt.ids], words)
+    if prefix:
+        prefix = model.tokenizer.normalise("".join(prefix.split()))
+    banned = make_bans(words, ban).after(context.prompt.ids) if ban else set()
+    return _candidates(following, top, stem, prefix, banned)
+
+
+def predict_batch(contexts: Sequence[Context], top: int = 5) -> list[list[Candidate]]:
+    """`predict` for several contexts of one model, with its calls batched."""
+    if not contexts:
+        return []
+    model = contexts[0].model
+    healed = [context.split_unfinished() for context in contexts]
+    states, histories = [c.state for c, _ in healed], [c.prompt.ids for c, _ in healed]
+    following = next_words(model, states, histories, offered(model))
     return [
-        Candidate(word, math.exp(logprob)) for word, logprob in top_words(model, logprobs, top)[0]
+        _candidates(word, top, stem, "", set())
+        for word, (_, stem) in zip(following, healed, strict=True)
     ]
 
 
-def words_beginning(vocab: Vocab, prefix: str) -> np.ndarray:
-    spellings, ids = _alphabetical(vocab)
-    low, high = (bisect_left(spellings, prefix.lower() + end) for end in ("", "\U0010ffff"))
-    return ids[low:high]
+def _candidates(
+    following: NextWord, top: int, stem: str, prefix: str, banned: set[str]
+) -> list[Candidate]:
+    """`stem` is the start of the word that the context already holds, so it is not repeated."""
+    best = following.top(top, stem + prefix, banned=banned)
+    given = following.prefix_logprob(stem + prefix) if best and (stem or prefix) else 0.0
+    return [Candidate(word[len(stem) :], math.exp(logprob - given)) for word, logprob in best]
 
 
-@functools.lru_cache(8)
-def _alphabetical(vocab: Vocab) -> tuple[list[str], np.ndarray]:
-    pairs = sorted((word.lower(), id) for id, word in enumerate(vocab.words))
-    return [word for word, _ in pairs], np.array([id for _, id in pairs])
+def top_words(model: Model, logprobs: Any, count: int) -> Any:  # until its callers have moved
+    from nextword.tasks.words.next_word import NextToken
+
+    return [NextToken(token_lexicon(model), row).top(count) for row in logprobs]
+
+
+def words_beginning(vocab: Any, prefix: str) -> Any:  # until its callers have moved
+    return [id for id, word in enumerate(vocab.words) if word.lower().startswith(prefix.lower())]

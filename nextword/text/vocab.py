@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from nextword.text.tokenizers import EOS, UNK, Tokenizer, make_tokenizer
 HEADER = "# nextword vocabulary "
 FORMAT = 1
 DROPPED = -1
+# SentencePiece's .vocab files have a log-probability or a rank where others have a count.
+ROW = re.compile(r"(?P<word>\S*)(?:\s+(?:(?P<count>\d{1,18})|-?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?))?")
 
 
 class Vocab:
@@ -75,12 +78,15 @@ def read_vocab(path: Path, encoding: str = "utf-8") -> tuple[Vocab, str]:
 
 
 def _read_rows(path: Path, text: str) -> Iterator[tuple[str, int]]:
+    normalise = make_tokenizer("space").normalise
     for number, line in enumerate(text.split("\n"), 1):
-        word, *count = line.split() or [""]
-        if len(count) > 1 or not all(c.isdecimal() and len(c) < 19 for c in count):
-            raise UserError(f"{path}, line {number}: expected a word and, optionally, its count")
-        if word := make_tokenizer().normalise(word):
-            yield word, int(*count)
+        row = ROW.fullmatch(line.strip())
+        if not row:
+            raise UserError(
+                f"{path}, line {number}: expected a word and, optionally, its count or its score"
+            )
+        if word := normalise(row["word"]):
+            yield word, int(row["count"] or 0)
 
 
 def _read_header(path: Path, line: str) -> dict[str, Any]:
@@ -102,7 +108,7 @@ class Encoder(dict[str, int]):
         self.tokenizer, self.lookup = tokenizer, lookup
 
     def __missing__(self, piece: str) -> int:
-        token = self.tokenizer.normalise(piece)
+        token = "".join(self.tokenizer.piece_tokens(piece))
         self[piece] = id = self.lookup(token) if token else DROPPED
         return id
 

@@ -1,0 +1,81 @@
+"""The word-level view of any model, whether its tokens are words, subwords or characters.
+
+A `Lexicon` is what the model knows of words. A `NextWord` is the distribution of the word that
+follows some text. All log-probabilities are natural logs.
+"""
+
+import weakref
+from collections.abc import Sequence
+
+import numpy as np
+
+from nextword.models.base import Model, Sequences, State
+from nextword.tasks.words.lexicon import Lexicon, SpelledLexicon
+from nextword.tasks.words.next_word import NextToken, NextWord
+from nextword.tasks.words.search import NextSpelledWord
+
+__all__ = [
+    "Lexicon",
+    "NextWord",
+    "SpelledLexicon",
+    "lexicon",
+    "next_words",
+    "token_lexicon",
+    "word_logprobs",
+]
+
+_TOKENS: weakref.WeakKeyDictionary[Model, Lexicon] = weakref.WeakKeyDictionary()
+_WORDS: weakref.WeakKeyDictionary[Model, Lexicon] = weakref.WeakKeyDictionary()
+
+
+def token_lexicon(model: Model) -> Lexicon:
+    """A lexicon in which each token counts as a word, even if it is only a character."""
+    found = _TOKENS.get(model)
+    if found is None:
+        found = _TOKENS[model] = Lexicon(model.vocab, model.tokenizer)
+    return found
+
+
+def lexicon(model: Model) -> Lexicon:
+    """The model's whole words."""
+    if not model.tokenizer.spells_words:
+        return token_lexicon(model)
+    found = _WORDS.get(model)
+    if found is None:
+        found = _WORDS[model] = SpelledLexicon(model.vocab, model.tokenizer)
+    return found
+
+
+def next_words(
+    model: Model,
+    states: Sequence[State],
+    histories: Sequence[Sequence[int]],
+    words: Lexicon | None = None,
+) -> list[NextWord]:
+    """The distribution of the next word after each state, from one call of the model.
+
+    A history is the ids that led to a state. Only its last matters.
+    """
+    words, rows = words or lexicon(model), model.next_logprobs(states)
+    if not isinstance(words, SpelledLexicon):
+        return [NextToken(words, rows[row]) for row in range(len(states))]
+    return [
+        NextSpelledWord(words, row, model, state, history)
+        for row, state, history in zip(rows, states, histories, strict=True)
+    ]
+
+
+def word_logprobs(
+    model: Model,
+    states: Sequence[State],
+    histories: Sequence[Sequence[int]],
+    candidates: Sequence[Sequence[str]],
+) -> list[np.ndarray]:
+    """For each state, `NextWord.logprobs` of its candidates; cheaper where a word is a token."""
+    if not lexicon(model).closed:
+        following = next_words(model, states, histories)
+        return [word.logprobs(own) for word, own in zip(following, candidates, strict=True)]
+    ids = Sequences.of([model.vocab.encode(words) for words in candidates])
+    logprobs = model.candidate_logprobs(states, ids)
+    logprobs[ids.ids == model.vocab.unk] = -np.inf
+    return ids.split(logprobs)
