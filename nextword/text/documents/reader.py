@@ -42,14 +42,20 @@ class Document(NamedTuple):
 
 
 class Source:
-    """An open file, as batches of documents. `path` is where to read it, if not at `name`."""
+    """An open file, as batches of documents. It is read from `content`, `path` or `name`."""
 
-    def __init__(self, reader: "Reader", name: str, path: str | None = None) -> None:
+    def __init__(
+        self,
+        reader: "Reader",
+        name: str,
+        path: str | None = None,
+        content: Iterable[bytes] | None = None,
+    ) -> None:
         self.reader, self.name, self.path = reader, name, path or name
         self.format = FORMATS.get(suffix(name), "text")
         self.field: str | None = None  # known once a record has been read
         errors = "replace" if reader.skip_bad else "strict"
-        content = reading.read_bytes(self.path)
+        content = reading.read_bytes(self.path) if content is None else content
         self.blocks = reading.decode(content, name, reader.encoding, errors=errors)
         if self.format == "json" or (self.format == "text" and suffix(name) != ".txt"):
             self._recognise()
