@@ -8,23 +8,26 @@ from typing import Any, Literal
 import data_util
 from nextword.console import command, parse_settings
 from nextword.engine import paddle
-from nextword.models.neural import NORM_SCALE, feed_names
-from nextword.options import option
+from nextword.engine.executor import Executor, new_program
 from nextword.summary import print_summary
-from nextword.text.corpus import Batches, Corpus
-from nextword.training.graph import Graph, Network
-from nextword.training.loop import fit
-from nextword.training.plan import Family, dropout_for
-from nextword.training.settings import TUTORIAL, TrainSettings
-from nextword.training.team import leads
+from nextword.text.corpus import Corpus
+from nextword.training.autoconfig import dropout_for, long_run_lr_scale
+from nextword.training.distributed import is_leader
+from nextword.training.inference import InferenceModel
+from nextword.training.layers import Layers, Network
+from nextword.training.loss import SoftmaxLoss
+from nextword.training.optimizer import Optimizer
+from nextword.training.run import open_run
+from nextword.training.settings import TUTORIAL, TrainSettings, architecture
 
-F = paddle.nn.functional
+FIRST_FEEDS = ["firstw", "secondw", "thirdw", "fourthw"]  # then word5, word6 and so on
+OUTPUT_SCALE = 0.4  # of the normalised output, so that the tied logits start small
 
 
 @dataclass(frozen=True)
 class Settings(TrainSettings, data_util.DataSettings):
-    order: int = option(5, "n: the word predicted and the n - 1 before it", 2, 32)
-    activation: Literal["relu", "sigmoid"] = option("relu", "of the hidden layers")
+    order: int = architecture(5, "n: the word predicted and the n - 1 before it", 2, 32)
+    activation: Literal["relu", "sigmoid"] = architecture("relu", "of the hidden layers")
 
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -38,50 +41,56 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
-def lm(settings: Settings, graph: Graph) -> Network:
+def lm(settings: Settings, layers: Layers) -> Network:
     """Context words → one shared embedding → concatenated → hidden layers → a prediction vector."""
-    context = settings.order - 1
-    words = [paddle.static.data(name, [-1, -1], "int64") for name in feed_names(context)]
+    F, context = paddle.nn.functional, settings.order - 1
+    names = [*FIRST_FEEDS, *(f"word{n}" for n in range(5, settings.order))][:context]
+    words = [paddle.static.data(name, [-1, -1], "int64") for name in names]
 
-    x = graph.embed(paddle.stack(words, axis=-1)).reshape([-1, context * settings.embedding])
+    x = layers.embedding(paddle.stack(words, axis=-1)).reshape([-1, context * settings.embedding])
     for layer in range(settings.layers):
-        h = graph.linear(f"layer{layer}", x, settings.hidden)
-        x = F.relu(h) if settings.activation == "relu" else F.sigmoid(h)
+        x = layers.linear(f"layer{layer}", x, settings.hidden)
+        x = F.relu(x) if settings.activation == "relu" else F.sigmoid(x)
     if settings.tied:
-        x = NORM_SCALE * F.layer_norm(
-            graph.linear("projection", x, settings.embedding), settings.embedding
-        )
-    return Network(words, graph.dropout(x, settings.dropout), [], [])
-
-
-def defaults(settings: Settings, corpus: Corpus, passes: float | None) -> dict[str, Any]:
-    """The fastest good recipe for this much text. docs/models.md gives the reasons."""
-    tokens = len(corpus.train)
-    width = 256 if passes and tokens * passes > 3e7 else 128 if tokens > 5e4 else 64
-    passes = passes or min(3, max(1, round((3e6 / tokens) ** 0.5)))
-    rate = min(1, (2e6 / (tokens * passes)) ** 0.15)  # a long run does better with smaller steps
-    return dict(
-        passes=math.ceil(passes),
-        embedding=width,
-        hidden=3 * width,
-        dropout=dropout_for(corpus, passes),
-        batch_size=1024 if tokens > 5e5 else 512,
-        learning_rate=round(0.005 * rate, 5),
-        table_rate=round((0.15 if tokens > 5e5 else 0.07) * rate, 3),
-        weight_decay=0.1,
-        table_decay=0.0,
-    )
-
-
-def batches(s: Settings, corpus: Corpus) -> Batches:
-    return data_util.train_data(
-        corpus, "windows", s.batch_size, 1, context=s.order - 1, seed=s.seed
-    )
+        x = layers.linear("projection", x, settings.embedding)
+        x = OUTPUT_SCALE * F.layer_norm(x, settings.embedding)
+    return Network(words, layers.dropout(x, settings.dropout))
 
 
 def train(settings: Settings = Settings()) -> Path:
     """Train, and return the folder that `nextword.load` opens."""
-    return fit(Family("ngram", lm, defaults, batches), settings, data_util.load_corpus)
+    with open_run("ngram", settings) as run:  # the folder and its lock, resuming, signals, workers
+        corpus = data_util.load_corpus(settings, base=run.base)
+        settings = run.claim(corpus, batch_defaults(corpus))
+        batches = data_util.train_data(
+            corpus,
+            "windows",
+            rows=settings.batch_size,
+            steps=1,
+            context=settings.order - 1,
+            seed=settings.seed,
+        )
+        settings = run.plan(batches, defaults, lm)
+
+        with new_program() as (main, startup):
+            layers = Layers(settings, len(corpus.vocab), "train")
+            network = lm(settings, layers)
+            loss = SoftmaxLoss(settings, network, layers, batches.counts)
+            optimizer = Optimizer(settings)
+            optimizer.minimize(loss)
+        inference_model = InferenceModel(lm, settings, corpus)
+
+        executor = Executor(settings.device)
+        executor.initialize(startup, settings.seed)
+        run.start(executor, main, layers, network)
+
+        for epoch in run.epochs():
+            for step in epoch:
+                results = executor.run(main, loss.feed(step) | optimizer.feed(step), loss.fetches)
+                optimizer.decay_embeddings(executor, step)
+                run.record(*results)
+            run.validate_and_save(inference_model)
+    return run.folder
 
 
 def predict(folder: Path, settings: Settings) -> None:
@@ -89,11 +98,40 @@ def predict(folder: Path, settings: Settings) -> None:
     print_summary(folder, [] if settings.train else data_util.PTB_PROMPTS)
 
 
+def batch_defaults(corpus: Corpus) -> dict[str, Any]:
+    return dict(batch_size=1024 if len(corpus.train) > 5e5 else 512)
+
+
+def defaults(settings: Settings, corpus: Corpus, epochs: float | None) -> dict[str, Any]:
+    """The fastest good recipe for this much text. docs/models.md gives the reasons."""
+    tokens = len(corpus.train)
+    width = 128 if tokens > 5e4 else 64
+    if epochs and tokens * epochs > 3e7:
+        width = 256
+    epochs = epochs or default_epochs(tokens)
+    scale = long_run_lr_scale(tokens * epochs, reference=2e6)
+    return dict(
+        passes=math.ceil(epochs),
+        embedding=width,
+        hidden=3 * width,
+        dropout=dropout_for(corpus, epochs),
+        learning_rate=round(0.005 * scale, 5),
+        table_rate=round((0.15 if tokens > 5e5 else 0.07) * scale, 3),
+        weight_decay=0.1,
+        table_decay=0.0,
+    )
+
+
+def default_epochs(tokens: int) -> int:
+    """Three epochs under half a million tokens, two on the Penn Treebank, and one on more."""
+    return min(3, max(1, round((3e6 / tokens) ** 0.5)))
+
+
 @command
 def main() -> None:
     settings = parse_settings(Settings, __doc__, PRESETS)
     folder = train(settings)
-    if leads():
+    if is_leader():
         predict(folder, settings)
 
 

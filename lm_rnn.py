@@ -9,27 +9,33 @@ import numpy as np
 
 import data_util
 from nextword.console import command, parse_settings
-from nextword.engine import Value, paddle
-from nextword.models.neural import INPUT_SCALE
+from nextword.engine import paddle
+from nextword.engine.executor import Executor, new_program
 from nextword.options import AUTO, option
 from nextword.summary import print_summary
-from nextword.text.corpus import Batches, Corpus
-from nextword.training.graph import Graph, Network
-from nextword.training.loop import fit
-from nextword.training.plan import Family, dropout_for
-from nextword.training.settings import TUTORIAL, TrainSettings
-from nextword.training.team import leads
+from nextword.text.corpus import Corpus
+from nextword.training.autoconfig import dropout_for, long_run_lr_scale
+from nextword.training.distributed import is_leader
+from nextword.training.inference import InferenceModel
+from nextword.training.layers import Layers, Network
+from nextword.training.loss import SoftmaxLoss
+from nextword.training.optimizer import Optimizer
+from nextword.training.run import open_run
+from nextword.training.settings import TUTORIAL, TrainSettings, architecture
+
+SHORTCUT_SCALE = 4.0  # brings the embeddings up to the size of the recurrent layer's output
+SLOW_UNIT_GATE = 3.5  # an update gate of sigmoid(3.5) = 0.97 remembers about 30 words
 
 
 @dataclass(frozen=True)
 class Settings(TrainSettings, data_util.DataSettings):
-    cell: Literal["lstm", "gru"] = option("gru", "the recurrent cell")
-    shortcut: bool = option(False, "also predict straight from the last word: slower, but better")
+    cell: Literal["lstm", "gru"] = architecture("gru", "the recurrent cell")
+    shortcut: bool = architecture(False, "a skip connection from the embedding to the output")
     layout: Literal["stream", "sentences", "windows"] = option(
         "stream", "train on passages, on single sentences, or on the last word of sliding windows"
     )
-    window: int = option(16, "tokens that a gradient flows back through", 1, 1024)
-    passage: int = option(AUTO, "tokens read before the state is reset, in a stream", 1)
+    window: int = option(16, "the length of truncated BPTT", 1, 1024)
+    passage: int = option(AUTO, "tokens read before the hidden state is reset, in a stream", 1)
     stride: int = option(1, "tokens between sliding windows", 1)
 
 
@@ -49,100 +55,73 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
-def lm(settings: Settings, graph: Graph) -> Network:
+def lm(settings: Settings, layers: Layers) -> Network:
     """Word → embedding → recurrent layers → the vector that predicts the next word."""
-    parts = 2 if settings.cell == "lstm" else 1  # an LSTM carries h and c
+    parts = 2 if settings.cell == "lstm" else 1  # an LSTM's hidden state is h and c
     words = paddle.static.data("words", [-1, -1], "int64")  # [steps, rows]
     memory = paddle.static.data("memory", [-1, settings.layers * parts * settings.hidden])
-    before, after = paddle.split(memory, settings.layers * parts, axis=1), []
+    states, next_states = paddle.split(memory, settings.layers * parts, axis=1), []
 
-    x = read = graph.embed(words)  # [steps, rows, embedding]
+    x = embedded = layers.embedding(words)  # [steps, rows, embedding]
     if settings.shortcut:
-        x = read = x * INPUT_SCALE
+        x = embedded = x * SHORTCUT_SCALE
     for layer in range(settings.layers):
-        state = before[layer * parts : (layer + 1) * parts]
-        x, state = recurrent(settings, graph, layer, graph.dropout(x, settings.dropout), state)
-        after += state
-    hidden = graph.dropout(x, settings.dropout).reshape([-1, settings.hidden])
+        x = layers.dropout(x, settings.dropout)
+        state = states[layer * parts : (layer + 1) * parts]
+        x, state = layers.recurrent(f"layer{layer}", settings.cell, x, state)
+        next_states += state
+    hidden = layers.dropout(x, settings.dropout).reshape([-1, settings.hidden])
+
     if settings.shortcut:
-        read = graph.dropout(read, settings.dropout).reshape([-1, settings.embedding])
-        hidden = paddle.concat([hidden, read], axis=1)
+        embedded = layers.dropout(embedded, settings.dropout).reshape([-1, settings.embedding])
+        hidden = paddle.concat([hidden, embedded], axis=1)
     if hidden.shape[1] != settings.output_width:
-        hidden = graph.linear("projection", hidden, settings.output_width)
+        hidden = layers.linear("projection", hidden, settings.output_width)
     elif settings.cell == "gru" and settings.tied and settings.layers == 1:
-        graph.offsets.update(slow_units(settings.hidden))
-    return Network([words], hidden, [memory], [paddle.concat(after, axis=1)])
-
-
-def recurrent(
-    settings: Settings, graph: Graph, layer: int, x: Value, state: list[Value]
-) -> tuple[Value, list[Value]]:
-    """One layer over [steps, rows, width], from a state whose parts are [rows, hidden]."""
-    names = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
-    attrs = {f"{name}_attr": paddle.ParamAttr(f"layer{layer}.{name}") for name in names}
-    lstm = settings.cell == "lstm"
-    kind = paddle.nn.LSTM if lstm else paddle.nn.GRU
-    rnn = kind(x.shape[-1], settings.hidden, time_major=True, **attrs)
-    if graph.use == "step":  # the layer's own cell: the fused op is slow to start
-        h, new = rnn[0].cell(x.reshape([-1, x.shape[-1]]), state if lstm else state[0])
-        return h, list(new) if lstm else [new]
-    if graph.use == "sequence":
-        rnn.eval()
-        del rnn._dropout_state  # a parameter that Paddle needs, but would not save
-        rnn._dropout_state = paddle.zeros([0], "uint8")
-    state = [part.unsqueeze(0) for part in state]
-    for part in state:
-        part.stop_gradient = False  # the op's backward kernel insists on this gradient
-    x, new = rnn(x, state if lstm else state[0])
-    return x, [part.squeeze(0) for part in (new if lstm else [new])]
-
-
-def slow_units(width: int) -> dict[str, np.ndarray]:
-    """Start a quarter of a GRU's units as running means of the last 30 or so words' vectors.
-
-    Through the tied table they favour recent words and their like, which one pass is too short
-    to learn. The gates are stacked in the order reset, update, candidate.
-    """
-    bias, weight = np.zeros(3 * width), np.zeros((3 * width, width))
-    slow = np.arange(width // 4)
-    bias[width + slow] = weight[2 * width + slow, slow] = 3.5
-    return {"layer0.bias_ih": bias, "layer0.weight_ih": weight}
-
-
-def defaults(settings: Settings, corpus: Corpus, passes: float | None) -> dict[str, Any]:
-    """The fastest good recipe for this much text. docs/models.md gives the reasons."""
-    tokens = len(corpus.train)
-    work = tokens * (passes or 1)
-    short = work < 2e6
-    width = 256 if not short else 192 if tokens >= 5e5 else 128
-    if passes and work > 2e7:
-        width = 384 if work < 4e7 else 512
-    width = settings.hidden or settings.embedding or width
-    passes = passes or min(6, max(1, round((1.2e6 / tokens) ** 0.7)))
-    line = tokens / corpus.vocab.counts[corpus.vocab.eos]
-    rate = min(1, (1e6 / (tokens * passes)) ** 0.15)  # a long run does better with smaller steps
-    return dict(
-        passes=math.ceil(passes),
-        embedding=width,
-        hidden=width,
-        dropout=dropout_for(corpus, passes),
-        batch_size=32 if tokens < 5e5 else 64 if tokens < 5e6 else 128,
-        passage=min(256, round(8 * line)),
-        learning_rate=round(0.005 * rate * min(1, 256 / width) ** 0.5, 5),
-        table_rate=round((0.24 if short else 0.18) * rate / min(max(passes, 1), 4) ** 0.5, 3),
-        weight_decay=0.1,
-        table_decay=round(0.7 / max(passes, 1), 3) if short else 0.0,
-    )
-
-
-def batches(s: Settings, corpus: Corpus) -> Batches:
-    how = dict(passage=s.passage, stride=s.stride, seed=s.seed)
-    return data_util.train_data(corpus, s.layout, s.batch_size, s.window, **how)
+        layers.offsets.update(slow_units(settings.hidden))
+    return Network([words], hidden, memory, paddle.concat(next_states, axis=1))
 
 
 def train(settings: Settings = Settings()) -> Path:
     """Train, and return the folder that `nextword.load` opens."""
-    return fit(Family("rnn", lm, defaults, batches), settings, data_util.load_corpus)
+    with open_run("rnn", settings) as run:  # the folder and its lock, resuming, signals, workers
+        corpus = data_util.load_corpus(settings, base=run.base)
+        settings = run.claim(corpus, batch_defaults(corpus))
+        batches = data_util.train_data(
+            corpus,
+            settings.layout,
+            rows=settings.batch_size,
+            steps=settings.window,
+            passage=settings.passage,
+            stride=settings.stride,
+            seed=settings.seed,
+        )
+        settings = run.plan(batches, defaults, lm)
+
+        with new_program() as (main, startup):
+            layers = Layers(settings, len(corpus.vocab), "train")
+            network = lm(settings, layers)
+            loss = SoftmaxLoss(settings, network, layers, batches.counts)
+            optimizer = Optimizer(settings)
+            optimizer.minimize(loss)
+        inference_model = InferenceModel(lm, settings, corpus)
+
+        executor = Executor(settings.device)
+        executor.initialize(startup, settings.seed)
+        run.start(executor, main, layers, network)
+
+        for epoch in run.epochs():
+            for step in epoch:
+                feed = loss.feed(step) | optimizer.feed(step)
+                # Truncated BPTT: each row goes on from its last hidden state, unless it is reset.
+                feed["memory"] = run.memory * ~step.batch.reset[:, None]
+                run.memory, *results = executor.run(
+                    main, feed, [network.next_memory, *loss.fetches]
+                )
+                optimizer.decay_embeddings(executor, step)
+                run.record(*results)
+            run.validate_and_save(inference_model)
+    return run.folder
 
 
 def predict(folder: Path, settings: Settings) -> None:
@@ -150,11 +129,62 @@ def predict(folder: Path, settings: Settings) -> None:
     print_summary(folder, [] if settings.train else data_util.PTB_PROMPTS)
 
 
+def batch_defaults(corpus: Corpus) -> dict[str, Any]:
+    """Larger batches for more text, and passages of about eight sentences."""
+    tokens = len(corpus.train)
+    sentence_length = tokens / corpus.vocab.counts[corpus.vocab.eos]
+    rows = 32 if tokens < 5e5 else 64 if tokens < 5e6 else 128
+    return dict(batch_size=rows, passage=min(256, round(8 * sentence_length)))
+
+
+def defaults(settings: Settings, corpus: Corpus, epochs: float | None) -> dict[str, Any]:
+    """The fastest good recipe for this much text. docs/models.md gives the reasons."""
+    tokens = len(corpus.train)
+    short_run = tokens * (epochs or 1) < 2e6
+    if epochs and tokens * epochs > 2e7:
+        width = 384 if tokens * epochs < 4e7 else 512
+    elif short_run:
+        width = 192 if tokens >= 5e5 else 128
+    else:
+        width = 256
+    width = settings.hidden or settings.embedding or width
+    epochs = epochs or default_epochs(tokens)
+    scale, repeats = long_run_lr_scale(tokens * epochs, reference=1e6), max(epochs, 1)
+    return dict(
+        passes=math.ceil(epochs),
+        embedding=width,
+        hidden=width,
+        dropout=dropout_for(corpus, epochs),
+        learning_rate=round(0.005 * scale * min(1, 256 / width) ** 0.5, 5),
+        table_rate=round((0.24 if short_run else 0.18) * scale / min(repeats, 4) ** 0.5, 3),
+        weight_decay=0.1,
+        table_decay=round(0.7 / repeats, 3) if short_run else 0.0,
+    )
+
+
+def default_epochs(tokens: int) -> int:
+    """One epoch from about 700,000 tokens up, rising to six under 100,000: a short text
+    needs several to make enough steps, and still trains in seconds."""
+    return min(6, max(1, round((1.2e6 / tokens) ** 0.7)))
+
+
+def slow_units(width: int) -> dict[str, np.ndarray]:
+    """Initialise a quarter of a GRU's units as moving averages of the recent words' embeddings.
+
+    Through the tied embeddings they favour recent words and their like, which one epoch is too
+    short to learn. The gates are stacked in the order reset, update, candidate.
+    """
+    bias, weight = np.zeros(3 * width), np.zeros((3 * width, width))
+    slow = np.arange(width // 4)
+    bias[width + slow] = weight[2 * width + slow, slow] = SLOW_UNIT_GATE
+    return {"layer0.bias_ih": bias, "layer0.weight_ih": weight}
+
+
 @command
 def main() -> None:
     settings = parse_settings(Settings, __doc__, PRESETS)
     folder = train(settings)
-    if leads():
+    if is_leader():
         predict(folder, settings)
 
 

@@ -18,7 +18,9 @@ from nextword.training.sampler import Sampler
 
 corpus = data_util.load_corpus(lm_rnn.Settings())
 s = lm_rnn.Settings(**lm_rnn.defaults(lm_rnn.Settings(), corpus, None))
-batches = lm_rnn.batches(s, corpus)
+batches = data_util.train_data(
+    corpus, s.layout, s.batch_size, s.window, passage=s.passage, seed=s.seed
+)
 sampler, rng, steps = Sampler(batches.counts, s.samples), np.random.default_rng(1), batches.per_pass
 
 torch.manual_seed(1)

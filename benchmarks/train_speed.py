@@ -65,7 +65,8 @@ def operations_per_token(settings: dict) -> float:
     from nextword.training.sampler import Sampler
 
     s = lm_rnn.Settings(**settings)
-    batches, rng = lm_rnn.batches(s, data_util.load_corpus(s)), np.random.default_rng(0)
+    corpus, rng = data_util.load_corpus(s), np.random.default_rng(0)
+    batches = data_util.train_data(corpus, s.layout, s.batch_size, s.window, passage=s.passage)
     sampler = Sampler(batches.counts, s.samples)
     candidates = np.mean([len(sampler(b, b, rng).candidates) for b in batches.read(0, 0)])
     return 3 * 2 * (3 * s.hidden * (s.embedding + s.hidden) + candidates * s.embedding)

@@ -11,9 +11,12 @@ from nextword.tasks import generate, info, predict, score, vectors
 from nextword.tasks.predict import Candidate, Context
 from nextword.tasks.score import Evaluation, Score
 
-if TYPE_CHECKING:  # these two bring libraries that the other tasks should not wait for
+if TYPE_CHECKING:  # these bring libraries that the other tasks should not wait for
+    from nextword.decoding.ctc.labels import Labels
     from nextword.tasks.check import Checker, Finding
-    from nextword.tasks.rescore import NBest, Weights
+    from nextword.tasks.decode.decoder import Decoder
+    from nextword.tasks.nbest import NBest
+    from nextword.tasks.rescore import Weights
 
 
 def load(path: str | Path, device: str = "cpu") -> "LanguageModel":
@@ -72,6 +75,12 @@ class LanguageModel:
         from nextword.tasks.rescore import tune
 
         return tune(self.core, nbest, references)
+
+    def decoder(self, labels: "Labels", **settings: Any) -> "Decoder":
+        """A CTC decoder for an acoustic model with these labels. See docs/speech.md."""
+        from nextword.tasks.decode.decoder import Decoder
+
+        return Decoder(self.core, labels, **settings)
 
     def check(
         self, text: str, threshold: float | None = None, allow: Iterable[str] = ()

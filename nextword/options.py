@@ -69,7 +69,7 @@ def add_flags(parser: argparse.ArgumentParser, settings: type[Options]) -> None:
         kind, choices, several = _declared(field.type)
         how: dict[str, Any] = {"type": kind, "choices": choices}
         if kind is bool:
-            how = {"action": argparse.BooleanOptionalAction if field.default else "store_true"}
+            how = {"action": argparse.BooleanOptionalAction}
         elif several:
             how |= {"nargs": "+", "action": "extend"}
         if kind is not bool and not choices:

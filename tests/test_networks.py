@@ -3,20 +3,52 @@
 import numpy as np
 import pytest
 from conftest import SMALL
+from hypothesis import given
+from hypothesis import strategies as st
 
 import data_util
 import lm_ngram
 import lm_rnn
+from nextword.engine.executor import Executor, new_program
 from nextword.models.base import Sequences
 from nextword.store.load import open_model
 from nextword.store.manifest import find_model, read_record
 from nextword.tasks.score import evaluate
 from nextword.text.corpus import Batch
+from nextword.training.layers import Layers, parameters
+from nextword.training.loss import SoftmaxLoss
+from nextword.training.optimizer import Optimizer
 from nextword.training.sampler import Sampler
-from nextword.training.team import Team
-from nextword.training.trainer import Trainer
+from nextword.training.schedule import Step, average_weight, learning_rate_scale, revised_total
 
 LINE = "the big owl never hoots at night <eos>".split()
+
+
+class Trainer:
+    """A script's training program, to run a step at a time."""
+
+    def __init__(self, lm, settings, counts):
+        with new_program() as (self.main, startup):
+            layers = Layers(settings, len(counts), "train")
+            self.network = lm(settings, layers)
+            self.loss = SoftmaxLoss(settings, self.network, layers, counts)
+            self.optimizer = Optimizer(settings)
+            self.optimizer.minimize(self.loss)
+        self.executor = Executor()
+        self.executor.initialize(startup, 1)
+        self.names = [name for name in parameters(self.main) if ":" not in name]
+
+    def snapshot(self):
+        return self.executor.read(list(parameters(self.main)))
+
+    def step(self, batch, number, total, per_epoch=16):
+        step = Step(number, total, per_epoch, batch, batch)
+        feed = self.loss.feed(step) | self.optimizer.feed(step)
+        if self.network.memory is not None:
+            feed["memory"] = np.zeros((len(batch.reset), self.network.memory.shape[1]), "f")
+        [loss] = self.executor.run(self.main, feed, [self.loss.value])
+        self.optimizer.decay_embeddings(self.executor, step)
+        return float(loss)
 
 
 def sigmoid(x):
@@ -92,14 +124,14 @@ def test_a_saved_model_scores_as_it_did_in_training(trained, corpus, name):
         manifest["scores"]["validation"]["perplexity"]
     )
 
-    trainer = Trainer(module.lm, settings, model.vocab.counts.astype(float), Team("cpu"))
-    trainer.adopt(dict(np.load(folder / "weights.npz")))
+    trainer = Trainer(module.lm, settings, model.vocab.counts.astype(float))
+    trainer.executor.write(dict(np.load(folder / "weights.npz")))
     ids = model.vocab.encode(LINE)
     padded = np.array([model.vocab.eos] * model.context + ids.tolist())
     inputs = np.stack([padded[at : at + len(ids), None] for at in range(model.context)])
     batch = Batch(inputs, ids[:, None], np.ones((len(ids), 1), bool), np.ones(1, bool))
     cost = -model.logprobs(Sequences.of([ids])).mean()
-    assert trainer.step(batch, 0, 10).loss == pytest.approx(cost, abs=1e-4)
+    assert trainer.step(batch, 0, 10) == pytest.approx(cost, abs=1e-4)
 
 
 def test_logits_too_large_for_exp_still_score_exactly(trained):
@@ -135,8 +167,9 @@ def one_step(corpus, steps=1, **changes):
     """Weights before and after each step of a small n-gram network, on the same first batch."""
     plain = dict(samples=0, schedule="constant", weight_decay=0.0, learning_rate=0.01)
     settings = lm_ngram.Settings(train=corpus, **SMALL | plain | changes)
-    batches = lm_ngram.batches(settings, data_util.load_corpus(settings))
-    trainer = Trainer(lm_ngram.lm, settings, batches.counts, Team("cpu"))
+    settings = settings.with_defaults(settings.default_architecture())
+    batches = data_util.train_data(data_util.load_corpus(settings), "windows", 8, 1, context=4)
+    trainer = Trainer(lm_ngram.lm, settings, batches.counts)
     history = [trainer.snapshot()]
     for step in range(steps):
         trainer.step(next(batches.read(0, 0)), step, steps)
@@ -174,27 +207,48 @@ def test_a_first_step_is_the_rate_against_the_gradient_plus_decay(corpus, optimi
     assert np.allclose(after["layer0.weight"][clear], expected[clear], atol=2e-5)
 
 
-@pytest.mark.parametrize(("samples", "steps"), [(0, 16), (5, 2), (5, 11)])
-def test_table_decay_shrinks_the_tables_by_its_exponential_in_each_pass(corpus, samples, steps):
+@pytest.mark.parametrize(("samples", "steps"), [(0, 16), (5, 2), (5, 17)])
+def test_table_decay_shrinks_the_tables_by_its_exponential_in_each_epoch(corpus, samples, steps):
     still = dict(learning_rate=0.0, table_rate=0.0)
-    _, history = one_step(corpus, steps, passes=2, samples=samples, table_decay=0.2, **still)
-    assert np.allclose(history[-1]["embedding"], np.exp(-0.4) * history[0]["embedding"])
+    _, history = one_step(corpus, steps, samples=samples, table_decay=0.5, **still)
+    assert np.allclose(
+        history[-1]["embedding"], np.exp(-0.5 * steps / 16) * history[0]["embedding"]
+    )
     assert np.array_equal(history[-1]["bias"], history[0]["bias"])
 
 
-def test_a_quarter_of_a_new_gru_follows_the_mean_of_the_last_words():
-    settings = lm_rnn.Settings(
-        **SMALL | dict(embedding=192, hidden=192, table_rate=0.0, weight_decay=0.0)
-    )
-    w = Trainer(lm_rnn.lm, settings, np.ones(20), Team("cpu")).weights()
+def test_a_quarter_of_a_new_gru_follows_the_mean_of_the_last_words(corpus):
+    still = dict(learning_rate=0.0, table_rate=0.0, table_decay=0.0, steps=1)
+    folder = lm_rnn.train(lm_rnn.Settings(train=corpus, hidden=192, **still))
+    settings = lm_rnn.Settings(**read_record(folder / "run.json")["settings"])
+    w = dict(np.load(find_model(folder) / "weights.npz"))
+    words = range(len(w["embedding"]))
     moved, still = (
-        recurrent(w | {"embedding": k * w["embedding"]}, vars(settings), range(20)) for k in (1, 0)
+        recurrent(w | {"embedding": k * w["embedding"]}, vars(settings), words) for k in (1, 0)
     )
     slow, quick = np.split(np.array([moved - still, w["embedding"].mean(0)]), [48], axis=1)
     assert np.corrcoef(slow)[0, 1] > 0.9 > 0.3 > abs(np.corrcoef(quick)[0, 1])
 
 
-def test_averaging_saves_the_mean_of_the_latest_updates(corpus):
+def test_averaging_keeps_the_mean_of_the_latest_updates(corpus):
     trainer, history = one_step(corpus, steps=6, average=0.5)
-    for name, saved in trainer.weights().items():
-        assert np.allclose(saved, np.mean([step[name] for step in history[-3:]], 0), atol=1e-6)
+    for name in trainer.names:
+        mean = np.mean([step[name] for step in history[-3:]], 0)
+        assert np.allclose(history[-1][f"{name}:average"], mean, atol=1e-6)
+
+
+@given(
+    st.sampled_from(["decay", "constant"]),
+    st.sampled_from([0.0, 0.4, 0.9]),
+    *[st.integers(1, 3000)] * 3,
+)
+def test_revising_a_runs_length_changes_no_step_already_taken(
+    schedule, average, done, more, wanted
+):
+    settings, total = lm_rnn.Settings(schedule=schedule, average=average), done + more
+
+    def history(total):
+        steps = [Step(number, total, 100, None, None) for number in range(done)]
+        return [(learning_rate_scale(settings, s), average_weight(settings, s)) for s in steps]
+
+    assert history(revised_total(settings, done, total, wanted)) == history(total)

@@ -3,6 +3,8 @@ import json
 import os
 import shutil
 import signal
+import threading
+import time
 from pathlib import Path
 
 import filelock
@@ -10,15 +12,18 @@ import numpy as np
 import pytest
 from conftest import SMALL, SOUNDS, farm
 
-import infer
 import lm_ngram
 import lm_rnn
+import nextword
 from nextword import UserError
+from nextword.console import STOP_SIGNALS, parse_settings
 from nextword.engine import paddle
+from nextword.engine.executor import choose_gpu, parallel_jobs
 from nextword.store.load import open_model
 from nextword.store.manifest import find_model
-from nextword.training import loop
-from nextword.training.trainer import Trainer
+from nextword.training.folder import read_checkpoint
+from nextword.training.inference import InferenceModel
+from nextword.training.run import Run
 
 
 def train(corpus, module=lm_rnn, **changes):
@@ -35,21 +40,20 @@ def same_weights(a, b):
 
 
 def next_words(folder, *prefixes):
-    return list(infer.infer(open_model(folder), prefixes, infer.Settings()))
+    return [nextword.load(folder).predict(prefix, 1)[0].word for prefix in prefixes]
 
 
 def at_step(monkeypatch, when, act):
-    """Call `act` with the result of one training step, once."""
-    real = Trainer.step
+    """Call `act` with the loss of one training step, once. It may return another loss."""
+    real = Run.record
 
-    def step(self, batch, step, steps):
-        result = real(self, batch, step, steps)
-        if step == when:
-            monkeypatch.setattr(Trainer, "step", real)
-            return act(result) or result
-        return result
+    def record(self, loss, *others):
+        if self._step.number == when:
+            monkeypatch.setattr(Run, "record", real)
+            loss = act(loss) or loss
+        real(self, loss, *others)
 
-    monkeypatch.setattr(Trainer, "step", step)
+    monkeypatch.setattr(Run, "record", record)
 
 
 def crash(_):
@@ -82,7 +86,7 @@ def test_a_stopped_run_resumes_to_the_same_model(corpus, monkeypatch, module, ch
     with pytest.raises(KeyboardInterrupt):
         train(corpus, module, **changes)
     [folder] = Path("models").iterdir()
-    assert loop.runs.read_checkpoint(folder)[0]["step"] == 21
+    assert read_checkpoint(folder)[0]["step"] == 21
 
     at_step(monkeypatch, record(whole)["passes"][1]["step"] + 5, crash)
     with pytest.raises(SystemExit):
@@ -116,7 +120,7 @@ def test_a_full_disk_loses_nothing(corpus, trained, monkeypatch):
 
 def test_a_nan_loss_stops_the_run_and_keeps_the_last_good_pass(corpus, trained, monkeypatch):
     later = record(trained("gru"))["passes"][0]["step"] + 3
-    at_step(monkeypatch, later, lambda result: result._replace(loss=float("nan")))
+    at_step(monkeypatch, later, lambda _: float("nan"))
     with pytest.raises(UserError, match=r"diverged.*pass-001 is kept.*--learning-rate"):
         train(corpus, out="run")
     assert find_model(Path("run")).name == "pass-001"
@@ -181,7 +185,7 @@ def test_a_model_adapts_to_new_text_and_keeps_its_words(trained):
     assert open_model(folder).vocab.words == [*old.vocab.words, "clucks", "hen"]
     assert next_words(folder, "the hen often", "the dog often barks at") == ["clucks", "night"]
     assert json.loads((folder / "run.json").read_text())["settings"]["table_decay"] == 0
-    with pytest.raises(UserError, match="cannot change"):
+    with pytest.raises(UserError, match="has hidden 24, which cannot change"):
         train("new.txt", init_from=trained("gru"), hidden=64)
     with pytest.raises(UserError, match="tokeniser `space`, which cannot change"):
         train("new.txt", init_from=trained("gru"), mask="emails")
@@ -189,10 +193,20 @@ def test_a_model_adapts_to_new_text_and_keeps_its_words(trained):
         train("new.txt", lm_ngram, init_from=trained("gru"))
 
 
-def test_minutes_become_a_saved_number_of_steps_that_repeats_the_model(corpus):
-    timed = train(corpus, minutes=0.05, passes=None, dropout=0.1)
+@pytest.mark.parametrize("tick", [0.05, 0.1])
+def test_minutes_are_filled_by_a_number_of_steps_that_repeats_the_model(corpus, monkeypatch, tick):
+    now, real = [0.0], Run.record
+
+    def slow_step(self, *results):
+        now[0] += tick
+        real(self, *results)
+
+    with monkeypatch.context() as patch:  # on this clock, a step takes one tick and nothing else
+        patch.setattr(time, "monotonic", lambda: now[0])
+        patch.setattr(Run, "record", slow_step)
+        timed = train(corpus, minutes=1, passes=None, dropout=0.1)
+    assert 55 < now[0] <= 60
     settings = record(timed)["settings"]
-    assert settings["steps"] == record(timed)["step"]
     assert same_weights(timed, lm_rnn.train(lm_rnn.Settings(train=corpus, **settings)))
 
 
@@ -217,3 +231,60 @@ def test_a_missing_gpu_and_paddle_2_are_explained(corpus, monkeypatch):
     with pytest.raises(UserError, match="needs Paddle 3"):
         train(corpus)
     assert not Path("models").exists()
+
+
+@pytest.mark.parametrize("typed", [dict(cell="gru"), dict(layers=1)])
+def test_a_flag_typed_at_its_default_is_not_taken_for_an_absent_one(corpus, trained, typed):
+    with pytest.raises(UserError, match="cannot change"):
+        lm_rnn.train(lm_rnn.Settings(train=corpus, init_from=trained("lstm"), **typed))
+
+
+def test_a_flag_can_turn_off_what_a_preset_turns_on(monkeypatch):
+    monkeypatch.setattr("sys.argv", ["lm_rnn.py", "--preset", "best", "--no-shortcut"])
+    settings = parse_settings(lm_rnn.Settings, "", lm_rnn.PRESETS)
+    assert (settings.shortcut, settings.cell) == (False, "lstm")
+
+
+@pytest.mark.parametrize("number", STOP_SIGNALS, ids=lambda number: number.name)
+def test_an_overwritten_run_stays_until_a_new_epoch_is_saved(corpus, trained, monkeypatch, number):
+    shutil.copytree(trained("lstm"), "run")
+    before = nextword.load("run").score("the cat never purrs")
+    at_step(monkeypatch, 1, lambda _: signal.raise_signal(number))
+    with pytest.raises(KeyboardInterrupt):
+        train(corpus, out="run", overwrite=True)
+    assert nextword.load("run").score("the cat never purrs") == before
+
+    train(corpus, out="run", resume=True, log_every=10, cell="gru", error_rate=True)
+    assert same_weights(Path("run"), trained("gru"))
+    assert not Path("run/pass-003").exists()
+
+
+def test_an_overwritten_run_survives_a_full_disk(corpus, trained, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    shutil.copytree(trained("lstm"), "run")
+    monkeypatch.setattr(InferenceModel, "save", full)
+    with pytest.raises(OSError, match="No space"):
+        train(corpus, out="run", overwrite=True)
+    assert same_weights(Path("run"), trained("lstm"))
+
+
+def test_a_run_never_replaces_its_input_or_a_file_of_the_users(corpus, trained):
+    shutil.copytree(trained("gru"), "run")
+    for name, path in [("init_from", "run/pass-002"), ("vocab_file", "run/pass-001/vocab.txt")]:
+        with pytest.raises(UserError, match="would replace an input"):
+            train(corpus, out="run", overwrite=True, **{name: path})
+    Path("run/pass-002/notes.txt").write_text("mine")
+    with pytest.raises(UserError, match=r"notes\.txt"):
+        train(corpus, out="run", overwrite=True)
+
+
+def test_each_worker_takes_its_own_gpu_and_scores_one_text_at_a_time(monkeypatch):
+    monkeypatch.setattr(paddle.device, "is_compiled_with_cuda", lambda: True)
+    monkeypatch.setattr(paddle.device.cuda, "device_count", lambda: 4)
+    monkeypatch.setenv("FLAGS_selected_gpus", "2")
+    assert (choose_gpu("auto"), choose_gpu("cpu")) == (2, None)
+    with parallel_jobs(3, "gpu") as pool:
+        assert len(set(pool.map(lambda _: time.sleep(0.02) or threading.get_ident(), "abc"))) == 1
+    assert paddle.get_flags("FLAGS_embedding_deterministic") == {"FLAGS_embedding_deterministic": 1}

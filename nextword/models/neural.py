@@ -13,7 +13,6 @@ from nextword.text.vocab import Vocab
 
 Program: TypeAlias = Callable[..., list[np.ndarray]]
 
-INPUT_SCALE, NORM_SCALE = 4.0, 0.4
 MAX_ROWS, MAX_TOKENS = 64, 2048  # sequences and tokens in one run of the sequence program
 MIN_OUTPUT_ROWS = 256  # fewer make the product with the word table slow
 
@@ -45,12 +44,6 @@ class NeuralState:
     memory: Any = None  # after it
     hidden: Any = None  # the vector that predicts the next token
     log_total: float | None = None  # of the softmax's denominator
-
-
-def feed_names(context: int) -> list[str]:
-    """The feed-forward network's feeds, oldest word first."""
-    first = ["firstw", "secondw", "thirdw", "fourthw"]
-    return [*first, *(f"word{n + 1}" for n in range(len(first), context))][:context]
 
 
 def contexts(words: np.ndarray, size: int, eos: int) -> np.ndarray:

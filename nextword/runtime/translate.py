@@ -17,6 +17,7 @@ SAME = {
     "add": "Add",
     "clip": "Clip",
     "divide": "Div",
+    "elementwise_pow": "Pow",
     "exp": "Exp",
     "log": "Log",
     "maximum": "Max",
@@ -186,7 +187,7 @@ class Translator:
             odd = add("Tanh", add("Mul", cubic, constant(math.sqrt(2 / math.pi))))
         else:
             odd = add("Erf", add("Mul", x, constant(math.sqrt(0.5))))
-        return add("Mul", add("Mul", x, constant(0.5)), add("Add", odd, constant(1)))
+        return add("Mul", add("Mul", x, add("Add", odd, constant(1))), constant(0.5))
 
     def layer_norm(
         self, x: str, scale: str, bias: str, *, epsilon: float, begin_norm_axis: int, **_: Any

@@ -16,10 +16,11 @@ from nextword.text.vocab import Vocab, read_vocab
 
 FORMAT = 3
 MANIFEST, RUN, VOCAB, WEIGHTS = "model.json", "run.json", "vocab.txt", "weights.npz"
+PASSES = "pass-[0-9][0-9][0-9]"  # a glob for the folders of a run's epochs
 RESTORE = "restore the folder from a copy, or train again"
 # Settings that say where things are or how a job is run. They do not change the model.
 UNSAVED = {"train", "valid", "test", "vocab_file", "init_from", "out", "arpa"}
-UNSAVED |= {"overwrite", "resume", "device", "log_every", "memory", "cluster"}
+UNSAVED |= {"overwrite", "resume", "device", "log_every", "error_rate", "memory", "cluster"}
 
 
 class SavedModel(NamedTuple):
@@ -103,7 +104,7 @@ def members(folder: Path, manifest: dict[str, Any]) -> list[Path]:
 def own_files(folder: Path) -> list[Path]:
     """The files that the model or training run in `folder` names. All others are the user's."""
     if (folder / RUN).exists():
-        passes = sorted(folder.glob("pass-[0-9][0-9][0-9]"))
+        passes = sorted(folder.glob(PASSES))
         return [folder / RUN, *(file for saved in passes for file in own_files(saved))]
     if not (folder / MANIFEST).exists():
         return []

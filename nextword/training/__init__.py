@@ -1,1 +1,1 @@
-"""Training a neural network, as a Paddle static program."""
+"""The parts that lm_rnn.py and lm_ngram.py assemble into a training run."""

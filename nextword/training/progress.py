@@ -1,9 +1,11 @@
 """What a run shows: progress while it trains, and a learning curve at its end."""
 
+import logging
 import math
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -11,10 +13,17 @@ from tqdm import tqdm
 from nextword.console import log
 from nextword.files import replacing
 from nextword.text.vocab import Vocab
-from nextword.training.runs import CURVE, Record
-from nextword.training.trainer import Result
+from nextword.training.folder import CURVE, Record
 
-QUIET = 5  # seconds between plain lines
+LOG_SECONDS = 5  # between plain lines
+RECENT_STEPS = 50  # that the loss shown is the mean of, at least
+
+
+class StepResult(NamedTuple):
+    loss: float
+    tokens: int  # of all workers
+    targets: np.ndarray  # of this worker
+    guesses: np.ndarray | None  # with --error-rate
 
 
 class Progress:
@@ -25,19 +34,20 @@ class Progress:
         self.bar = tqdm(
             total=steps,
             initial=step,
-            disable=not (sys.stderr.isatty() and log.isEnabledFor(20)),
+            disable=not (sys.stderr.isatty() and log.isEnabledFor(logging.INFO)),
             leave=False,
             bar_format="{percentage:3.0f}% {bar} {desc}",
         )
         self.began = self.said = time.monotonic()
-        self.recent: list[Result] = []
-        self.tokens, self.seconds = 0, 0.0
+        self.recent: list[StepResult] = []
+        self.tokens, self.seconds, self.seconds_a_step = 0, 0.0, math.nan
 
-    def update(self, step: int, result: Result, seconds: float) -> None:
-        self.recent = [*self.recent[1 - max(self.log_every, 50) :], result]
+    def update(self, step: int, result: StepResult, seconds: float) -> None:
+        self.recent = [*self.recent[1 - max(self.log_every, RECENT_STEPS) :], result]
         self.tokens, self.seconds = self.tokens + result.tokens, self.seconds + seconds
+        self.seconds_a_step = self.seconds / (step - self.first)
         now = time.monotonic()
-        due = step % self.log_every == 0 if self.log_every else now - self.said > QUIET
+        due = step % self.log_every == 0 if self.log_every else now - self.said > LOG_SECONDS
         if not self.bar.disable:
             self.bar.set_description_str(self._status(step, now), refresh=False)
             self.bar.update()
@@ -70,8 +80,6 @@ class Progress:
 
 
 def draw_curve(folder: Path, record: Record) -> None:
-    import logging
-
     logging.getLogger("matplotlib").setLevel(logging.ERROR)  # it announces building a font cache
     from matplotlib.figure import Figure  # slow to import, and needed only now
 
@@ -81,7 +89,7 @@ def draw_curve(folder: Path, record: Record) -> None:
     axes.plot(*zip(*record.losses, strict=True), label="training" + sampled)
     costs = [math.log(saved["perplexity"]) for saved in record.passes]
     axes.plot([saved["step"] for saved in record.passes], costs, "o-", label="validation")
-    axes.set(xlabel="step", ylabel="nats a token")
+    axes.set(xlabel="step", ylabel="loss (nats a token)")
     axes.grid(alpha=0.3)
     axes.legend()
     with replacing(folder / CURVE) as draft:

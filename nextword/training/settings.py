@@ -1,15 +1,29 @@
 """The settings that both neural networks share."""
 
+import dataclasses
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 from nextword.errors import UserError
 from nextword.options import AUTO, Options, option
 
-# What the reference recipes have in common, where the defaults differ.
+T = TypeVar("T")
+S = TypeVar("S", bound="TrainSettings")
+
+MAX_EPOCHS = 999
+# What the tutorials' presets have in common, where the defaults differ.
 TUTORIAL = dict(tied=False, samples=0, schedule="constant", dropout=0.0)
 TUTORIAL |= dict(weight_decay=0.0, table_decay=0.0)
+
+
+def architecture(default: T, help: str, low: float = 0, high: float = math.inf) -> T:
+    """A setting that --init-from takes from the pretrained model. It is None until it is resolved,
+    so that one typed at its default value can be told from one left out."""
+    field: Any = option(
+        None, help if default is AUTO else f"{help} (default: {default})", low, high
+    )
+    return dataclasses.field(default=AUTO, metadata={**field.metadata, "architecture": default})
 
 
 @dataclass(frozen=True)
@@ -19,33 +33,33 @@ class TrainSettings(Options):
     out: str | None = option(None, "folder to save in (default: a new one under models/)")
     overwrite: bool = option(False, "replace the run that is in --out")
     resume: bool = option(False, "go on with an unfinished run of the same text and settings")
-    init_from: str | None = option(None, "adapt this trained model to the text")
+    init_from: str | None = option(None, "fine-tune this trained model on the text")
     device: Literal["auto", "cpu", "gpu"] = option("auto", "auto takes a GPU if there is one")
     seed: int = option(1, "the same seed gives the same model", 0, 2**32 - 1)
 
-    passes: int = option(AUTO, "readings of the text", 1, 999)
-    steps: int = option(AUTO, "updates in all, instead of whole passes", 1)
+    passes: int = option(AUTO, "epochs", 1, MAX_EPOCHS)
+    steps: int = option(AUTO, "updates in all, instead of whole epochs", 1)
     minutes: float | None = option(None, "choose size and steps to end in this time", 0.05, 10**5)
-    target_cost: float | None = option(None, "stop once held-out cost (nats a token) is under this")
-    check_every: int = option(0, "steps between checks of --target-cost; 0 is once a pass")
+    target_cost: float | None = option(None, "stop once validation loss (nats) is under this")
+    check_every: int = option(0, "steps between checks of --target-cost; 0 is once an epoch")
 
-    embedding: int = option(AUTO, "width of a word's vector", 1, 4096)
-    hidden: int = option(AUTO, "width of a hidden layer", 1, 4096)
-    layers: int = option(1, "hidden layers", 1, 32)
-    tied: bool = option(True, "one table of word vectors for input and output")
-    dropout: float = option(AUTO, "share of units dropped in training", 0, 0.95)
+    embedding: int = architecture(AUTO, "embedding size", 1, 4096)
+    hidden: int = architecture(AUTO, "hidden size", 1, 4096)
+    layers: int = architecture(1, "hidden layers", 1, 32)
+    tied: bool = architecture(True, "tie the input and output embeddings")
+    dropout: float = option(AUTO, "dropout rate", 0, 0.95)
 
     batch_size: int = option(AUTO, "rows in a batch, for each worker", 1, 65536)
-    samples: int = option(200, "random words in each step's softmax; 0 trains the full softmax")
-    optimizer: Literal["adam", "adagrad"] = option("adam", "the update rule")
-    learning_rate: float = option(AUTO, "at its peak")
-    table_rate: float = option(AUTO, "the word tables' rate, with a sampled softmax")
-    schedule: Literal["decay", "constant"] = option("decay", "decay: up, flat, then down to zero")
-    l2: float = option(0.0, "adds l2 / 2 times the squared weights to the loss")
-    weight_decay: float = option(AUTO, "weights shrink by this times the rate, each step")
-    table_decay: float = option(AUTO, "the word tables shrink at this rate, for each pass", 0, 1)
-    clip: float = option(0.0, "largest norm of the gradient; 0 for no limit")
-    average: float = option(0.0, "save the mean weights over this last share of the steps", 0, 1)
+    samples: int = option(200, "negative samples of the sampled softmax; 0 for the full softmax")
+    optimizer: Literal["adam", "adagrad"] = option("adam", "AdamW or Adagrad")
+    learning_rate: float = option(AUTO, "peak learning rate")
+    table_rate: float = option(AUTO, "the embeddings' learning rate, with a sampled softmax")
+    schedule: Literal["decay", "constant"] = option("decay", "decay: warm-up, stable, then decay")
+    l2: float = option(0.0, "L2 regularisation: adds l2 / 2 times the squared weights to the loss")
+    weight_decay: float = option(AUTO, "decoupled weight decay, as in AdamW")
+    table_decay: float = option(AUTO, "the embeddings' weight decay, for each epoch", 0, 1)
+    clip: float = option(0.0, "clip the gradient's norm to this; 0 for no clipping")
+    average: float = option(0.0, "average the weights over this last share of the steps", 0, 1)
 
     log_every: int = option(0, "steps between plain log lines; 0 is every few seconds")
     error_rate: bool = option(False, "also report top-1 errors, and log predicted and true words")
@@ -57,10 +71,20 @@ class TrainSettings(Options):
         if self.steps and self.minutes:
             raise UserError("--minutes chooses the number of steps; leave out --steps")
 
+    @classmethod
+    def default_architecture(cls) -> dict[str, Any]:
+        fields = [field for field in dataclasses.fields(cls) if "architecture" in field.metadata]
+        return {field.name: field.metadata["architecture"] for field in fields}
+
+    def with_defaults(self: S, defaults: dict[str, Any]) -> S:
+        """These settings, with `defaults` for those that are still AUTO."""
+        unset = {name: value for name, value in defaults.items() if getattr(self, name) is AUTO}
+        return dataclasses.replace(self, **unset)
+
     @property
     def output_width(self) -> int:
-        """Of the vector that the output layer sees."""
+        """The size of the vector that the output layer sees."""
         return self.embedding if self.tied else self.hidden
 
     def on_target(self, perplexity: float) -> bool:
-        return math.log(perplexity) < (self.target_cost or 0)
+        return self.target_cost is not None and math.log(perplexity) < self.target_cost

@@ -1,4 +1,4 @@
-"""A training run's folder: its record, its passes and its checkpoint."""
+"""A training run's folder: its record, a saved model for each epoch, and its checkpoint."""
 
 import contextlib
 import dataclasses
@@ -13,8 +13,9 @@ import filelock
 import numpy as np
 
 from nextword.errors import UserError
-from nextword.files import DRAFTS, remove, replacing, write_json
-from nextword.store.manifest import FORMAT, MANIFEST, RUN, read_record
+from nextword.files import DRAFTS, remove, replacing, replacing_folder, write_json
+from nextword.store.manifest import FORMAT, MANIFEST, PASSES, RUN, read_record
+from nextword.store.outputs import check_model_folder
 from nextword.store.runs import MODELS, new_folder, saved_runs
 from nextword.training.settings import TrainSettings
 
@@ -25,13 +26,13 @@ CHECKPOINT, CURVE, LOCK = "checkpoint.npz", "curve.png", ".lock"
 class Record:
     """What run.json holds."""
 
-    identity: str  # of the text and of the settings as they were given
+    identity: str  # a fingerprint of the text, and of the settings as they were given
     settings: dict[str, Any]  # with every choice made
     step: int = 0
     losses: list[tuple[int, float]] = field(default_factory=list)  # step, training loss
-    passes: list[dict[str, Any]] = field(default_factory=list)
+    passes: list[dict[str, Any]] = field(default_factory=list)  # each saved epoch and its score
     best: str | None = None
-    scores: dict[str, Any] = field(default_factory=dict)  # of the best pass, once finished
+    scores: dict[str, Any] = field(default_factory=dict)  # of the best epoch, once finished
     finished: bool = False
     format: int = FORMAT
 
@@ -43,7 +44,7 @@ class Record:
 def claim_folder(settings: TrainSettings, kind: str, identity: str) -> Iterator[Path]:
     """Choose the run's folder, and keep other runs out of it."""
     folder = Path(settings.out) if settings.out else _default_folder(settings, kind, identity)
-    taken = any((folder / name).exists() for name in (MANIFEST, CHECKPOINT, CURVE, "pass-001"))
+    taken = any(any(folder.glob(name)) for name in (MANIFEST, CHECKPOINT, CURVE, PASSES))
     if folder.is_file() or (taken and not (folder / RUN).exists()):
         raise UserError(f"{folder} holds something other than a run; choose another --out")
     folder.mkdir(parents=True, exist_ok=True)
@@ -52,8 +53,14 @@ def claim_folder(settings: TrainSettings, kind: str, identity: str) -> Iterator[
     except filelock.Timeout:
         raise UserError(f"another run is training in {folder}; choose another --out") from None
     with lock:
-        if (folder / RUN).exists() and not (settings.resume or settings.overwrite):
-            raise UserError(f"{folder} holds a run; add --resume or --overwrite, or change --out")
+        if (folder / RUN).exists():
+            if not (settings.resume or settings.overwrite):
+                raise UserError(
+                    f"{folder} holds a run; add --resume or --overwrite, or change --out"
+                )
+            read_record(folder / RUN, "identity")  # or it is some other program's run.json
+        for saved in folder.glob(PASSES) if settings.overwrite else ():
+            check_model_folder(saved, overwrite=True)
         for draft in list(folder.glob(DRAFTS)):  # left by a run that was killed
             remove(draft)
         yield folder
@@ -71,8 +78,13 @@ def _default_folder(settings: TrainSettings, kind: str, identity: str) -> Path:
     )
 
 
-def read_run(folder: Path, identity: str) -> dict[str, Any] | None:
+def record_to_resume(folder: Path, identity: str) -> dict[str, Any] | None:
     """The fields of the Record to resume from, if a run has begun in `folder`."""
+    # Until a run under --overwrite has saved a model, only its checkpoint is its own.
+    if (folder / CHECKPOINT).exists():
+        fields, _ = read_checkpoint(folder)
+        if fields["identity"] == identity:
+            return fields
     if not (folder / RUN).exists():
         return None
     names = [f.name for f in dataclasses.fields(Record)]
@@ -82,19 +94,28 @@ def read_run(folder: Path, identity: str) -> dict[str, Any] | None:
             f"the run in {folder} has other text or other settings; give the flags it began "
             f"with, or build on it with --init-from {folder} and a new --out"
         )
-    if record["finished"]:
-        return {name: record[name] for name in names}
-    if (folder / CHECKPOINT).exists():
-        return read_checkpoint(folder)[0]
-    return {"identity": identity, "settings": record["settings"]}
+    return {name: record[name] for name in (names if record["finished"] else names[:2])}
 
 
-def take_over(folder: Path, record: Record) -> None:
-    """Remove what an earlier run saved, and nothing else. Its checkpoint must go first."""
-    remove(folder / CHECKPOINT)
-    record.save(folder)
-    for path in [folder / CURVE, *folder.glob("pass-[0-9][0-9][0-9]")]:
-        remove(path)
+@contextlib.contextmanager
+def saving_epoch(folder: Path, record: Record, entry: dict[str, Any]) -> Iterator[Path]:
+    """Yield a folder for an epoch's model, and enter it in the record.
+
+    A run's first model replaces, in one move, whatever an earlier run left in `folder`. So that
+    earlier model stays usable until there is a new one.
+    """
+    record.passes.append(entry)
+    record.best = min(record.passes, key=lambda saved: saved["perplexity"])["name"]
+    if len(record.passes) == 1 and any(folder.glob(PASSES)):
+        stale = [CHECKPOINT, CURVE, *(saved.name for saved in folder.glob(PASSES))]
+        with replacing_folder(folder, stale) as draft:
+            (draft / entry["name"]).mkdir()
+            yield draft / entry["name"]
+            record.save(draft)
+    else:
+        with replacing_folder(folder / entry["name"]) as draft:
+            yield draft
+        record.save(folder)
 
 
 def save_checkpoint(folder: Path, record: Record, arrays: dict[str, Any]) -> None:
@@ -105,6 +126,7 @@ def save_checkpoint(folder: Path, record: Record, arrays: dict[str, Any]) -> Non
 
 
 def read_checkpoint(folder: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The Record's fields, and the arrays."""
     try:
         with np.load(folder / CHECKPOINT) as arrays:
             return json.loads(arrays["record"].tobytes()), dict(arrays)

@@ -14,7 +14,9 @@ from conftest import ROOT, SMALL, farm
 
 import lm_ngram
 import lm_rnn
+from nextword.engine import paddle
 from nextword.options import flag
+from nextword.training.distributed import explaining_lost_workers
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Paddle has gloo on Linux only")
 
@@ -89,11 +91,27 @@ def test_a_killed_worker_ends_the_job_and_resume_reaches_the_same_model():
 def test_the_others_wait_while_the_leader_is_busy_for_longer_than_gloo_allows():
     Path("job.py").write_text(
         "import time\n"
-        "from nextword.training.team import Team, leads\n"
-        "team = Team('cpu')\n"
-        "with team.patiently():\n"
-        "    time.sleep(32 * leads())\n"
-        "assert team.tell(leads() and ['你好', 1.5]) == ['你好', 1.5]\n",
+        "from nextword.training.distributed import Workers, is_leader\n"
+        "workers = Workers('cpu')\n"
+        "with workers.keep_alive():\n"
+        "    time.sleep(32 * is_leader())\n"
+        "assert workers.broadcast(is_leader() and ['你好', 1.5]) == ['你好', 1.5]\n",
         encoding="utf-8",
+    )
+    finish(launch("job.py"))
+
+
+def test_only_a_broken_connection_is_reported_as_a_lost_worker(monkeypatch):
+    monkeypatch.setattr(paddle.distributed, "get_world_size", lambda: 2)
+    with pytest.raises(RuntimeError, match="out of memory"), explaining_lost_workers():
+        raise RuntimeError("out of memory")
+
+
+def test_the_device_chooses_the_backend():
+    Path("job.py").write_text(
+        "import os\n"
+        "os.environ['PADDLE_DISTRI_BACKEND'] = 'nccl'\n"  # as Paddle's GPU build would choose
+        "from nextword.training.distributed import Workers\n"
+        "assert Workers('cpu').sum(1) == 2\n"
     )
     finish(launch("job.py"))
