@@ -16,7 +16,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-.venv/installed: pyproject.toml requirements.txt
+.venv/installed: pyproject.toml requirements-base.txt requirements-train.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install -q -e .
 	touch $@

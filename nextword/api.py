@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 from nextword.errors import UserError
 from nextword.store.load import open_model
 from nextword.tasks import generate, info, predict, score, vectors
-from nextword.tasks.predict import Candidate, Context
+from nextword.tasks.context import Context
+from nextword.tasks.predict import Candidate
 from nextword.tasks.score import Evaluation, Score
 
 if TYPE_CHECKING:  # these bring libraries that the other tasks should not wait for
@@ -58,12 +59,12 @@ class LanguageModel:
         return score.evaluate_lines(self.core, _lines(lines), stream)
 
     def generate(self, prompt: str | Context = "", **how: Any) -> str:
-        """Text to follow `prompt`. The keywords are the fields of `generate.Writing`."""
+        """Text to follow `prompt`. The keywords are the fields of `generate.GenerationConfig`."""
         return "".join(self.stream(prompt, **how)).lstrip(" ")
 
     def stream(self, prompt: str | Context = "", **how: Any) -> Iterator[str]:
         """The same text a piece at a time, each with the space that should go before it."""
-        return next(generate.write(self.context(prompt), generate.Writing(**how)), iter(()))
+        return next(generate.write(self.context(prompt), generate.GenerationConfig(**how)), iter(()))
 
     def rescore(self, nbest: "NBest", weights: "Weights") -> dict[str, str]:
         """The best text for each id of {id: [(text, score), ...]}."""

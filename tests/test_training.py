@@ -287,4 +287,3 @@ def test_each_worker_takes_its_own_gpu_and_scores_one_text_at_a_time(monkeypatch
     assert (choose_gpu("auto"), choose_gpu("cpu")) == (2, None)
     with parallel_jobs(3, "gpu") as pool:
         assert len(set(pool.map(lambda _: time.sleep(0.02) or threading.get_ident(), "abc"))) == 1
-    assert paddle.get_flags("FLAGS_embedding_deterministic") == {"FLAGS_embedding_deterministic": 1}

@@ -1,6 +1,5 @@
 """The one interface of every model. All log-probabilities are natural logs."""
 
-import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -8,8 +7,9 @@ from typing import Any, NamedTuple, SupportsIndex, TypeAlias
 
 import numpy as np
 
+from nextword.text.encoder import Encoder
 from nextword.text.tokenizers import Tokenizer
-from nextword.text.vocab import DROPPED, Encoder, Vocab
+from nextword.text.vocab import Vocab
 
 State: TypeAlias = Any  # never changed once made, so a caller may keep it and branch from it
 Ids: TypeAlias = Sequence[int] | np.ndarray
@@ -124,15 +124,4 @@ class Model(ABC):
 
     def encode_lines(self, lines: Sequence[str]) -> Sequences:
         """One sequence for each line, blank or not, ending in one `<eos>`."""
-        runs = [self.tokenizer.pieces(line + "\n") for line in lines]
-        encoder = Encoder(self.tokenizer, self.vocab.lookup)
-        ids = np.fromiter(map(encoder.__getitem__, itertools.chain.from_iterable(runs)), np.int32)
-        last = np.zeros(len(ids), bool)
-        last[np.cumsum([len(run) for run in runs], dtype=np.int64) - 1] = True
-        ids, last = ids[ids != DROPPED], last[ids != DROPPED]
-        # A typed sentence marker counts only between two sentences.
-        for neighbour in (-1, 1):
-            eos = ids == self.vocab.eos
-            keep = last | ~(eos & np.roll(eos, neighbour))
-            ids, last = ids[keep], last[keep]
-        return Sequences(ids, np.flatnonzero(last) + 1)
+        return Sequences(*Encoder(self.tokenizer, self.vocab.lookup).lines(lines))
