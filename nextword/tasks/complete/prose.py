@@ -1,0 +1,71 @@
+"""Text as people type it: where its words and sentences lie, whatever a model's tokeniser does."""
+
+import functools
+
+from nextword.models.base import Model
+from nextword.tasks.words import lexicon
+from nextword.text.tokenizers import TITLE, UNSPACED, pattern
+
+LETTER = rf"[\w--[{UNSPACED}]]"
+UNSPACED_LETTER = rf"[\w&&[{UNSPACED}]]"
+WORD = rf"{LETTER}+(?:['’]{LETTER}+)*"
+TOKEN = rf"{WORD}|\n\s*|\S\p{{M}}*"  # so each Chinese character and each mark is a token
+LONGEST_WORD = 60  # characters
+NEARLY_ALL = 0.99
+
+SENTENCE_MARKS = (".", "!", "?", "。", "！", "？")
+_CLOSERS = r"['\"’”)\]」』）]{0,3}"
+_SENTENCE_END = rf"(?:[.!?](?<!\b(?:{TITLE}|\p{{Lu}}\.)|\.\.)|[。！？]){_CLOSERS}"
+_WRAPPED_LINE = 50  # characters; a shorter line was probably ended on purpose
+_SOFT_BREAK = (
+    rf"\n(?<=\S[^\S\n]?\n)(?<![.!?:。！？：]{_CLOSERS}[^\S\n]?\n)"
+    rf"(?:(?=[^\S\n]*\p{{Ll}})|(?<=[^\n]{{{_WRAPPED_LINE}}}\n)(?![^\S\n]*[\n\-*•]))"
+)
+
+
+def is_unspaced(text: str) -> bool:
+    """Whether `text` begins with a letter of a script that has no spaces, such as Chinese."""
+    return not text.isascii() and bool(pattern(UNSPACED_LETTER).match(text))
+
+
+def ends_sentence(text: str) -> bool:
+    """Whether `text` ends with a sentence's closing mark, white space apart."""
+    return bool(pattern(rf"{_SENTENCE_END}\s*$").search(text, max(0, len(text) - LONGEST_WORD)))
+
+
+def as_training_lines(model: Model, text: str) -> str:
+    """`text` with its line ends where the model's training text would have had them.
+
+    A hard-wrapped sentence is rejoined and, for a model of one sentence a line, a finished sentence
+    ends its line. Only white space is exchanged, so every offset still holds.
+    """
+    text = pattern(_SOFT_BREAK).sub(" ", text)
+    if has_sentence_lines(model):
+        text = pattern(rf"{_SENTENCE_END}\K (?!\s*\n| *\p{{Ll}})").sub("\n", text)
+    return text
+
+
+def as_prompt(model: Model, text: str) -> str:
+    """As `as_training_lines`, for a text that the model is to continue with a new word."""
+    text = as_training_lines(model, text)
+    if has_sentence_lines(model) and ends_sentence(text) and not text[-1].isspace():
+        return text + "\n"
+    return text
+
+
+@functools.lru_cache(8)
+def has_sentence_lines(model: Model) -> bool:
+    """Whether most sentences of the training text ended a line. An ARPA file is taken to be so."""
+    vocab = model.vocab
+    marks = [id for id, word in enumerate(vocab.words) if word.endswith(SENTENCE_MARKS)]
+    return bool(2 * vocab.counts[vocab.eos] >= vocab.counts[marks].sum())
+
+
+@functools.lru_cache(8)
+def letter_case(model: Model) -> str:
+    """Whether nearly all of the model's words are in `lower` or `upper` case, or they are `mixed`."""
+    words = [word for word in lexicon(model).counts if word.lower() != word.upper()]
+    for case, is_in_case in {"lower": str.islower, "upper": str.isupper}.items():
+        if sum(map(is_in_case, words)) >= NEARLY_ALL * len(words):
+            return case
+    return "mixed"

@@ -1,0 +1,123 @@
+"""Ranks the words for one place, by interpolating the model with the user's history."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from nextword.tasks.complete import typos
+from nextword.tasks.complete.history import History
+from nextword.tasks.complete.prose import letter_case
+from nextword.tasks.context import Context
+from nextword.tasks.words import lexicon
+
+SPARE_CANDIDATES = 12  # asked of the model, since case twins merge and the history reorders them
+WRONG_CASE = 0.03  # how often a word's first or second letter is typed in the other case
+TYPO = 2e-4  # how often a prefix has one particular typo
+SHORTEST_WITH_TYPO = 3  # letters
+LIKELIEST_TYPO_WORD = 0.02  # a guess at the top probability among the words that a typo could mean
+UNSEEN_WORD = 1e-8  # the probability of a word with this prefix that neither part knows
+
+
+class Guess(NamedTuple):
+    word: str
+    prob: float
+
+
+class Reading:
+    """The model's view of the word that follows a text. It can serve many keystrokes."""
+
+    def __init__(self, context: Context) -> None:
+        self.context, self.next_word = context, context.next_word()
+        self._asked: dict[tuple[str, int], list[tuple[str, float]]] = {}
+
+    def top(self, count: int, prefix: str) -> list[tuple[str, float]]:
+        if prefix:
+            return self.next_word.top(count, prefix, words_only=True)
+        if (prefix, count) not in self._asked:
+            self._asked[prefix, count] = self.next_word.top(count, words_only=True)
+        return self._asked[prefix, count]
+
+
+class Ranker:
+    """For the word after `reading`, and after the tokens of `history` and `more`."""
+
+    def __init__(self, reading: Reading, history: History, more: Sequence[str] = ()) -> None:
+        self.reading, self.history, self.forecast = reading, history, history.forecast(more)
+        self.model = reading.context.model
+
+    def rank(self, prefix: str, count: int, free_capital: bool = False) -> dict[str, Guess]:
+        """Guesses by their folded words, best first. With a prefix, probabilities are given it.
+
+        A `free_capital`, as at the start of a sentence, says nothing about which word is meant.
+        """
+        key = self.history.fold(prefix)
+        modelled = self.reading.top(count + SPARE_CANDIDATES, prefix)
+        learnt = self.history.beginning(key, count)
+        learnt.update(word for word in self.forecast.followers if word.startswith(key))
+        guesses = self._interpolate(modelled, learnt, prefix, free_capital)
+        best = max((guess.prob for guess in guesses.values()), default=0)
+        if len(key) >= SHORTEST_WITH_TYPO and key.isalpha() and best < TYPO * LIKELIEST_TYPO_WORD:
+            guesses = self._despite_typo(prefix, count, free_capital) | guesses
+        total = UNSEEN_WORD + sum(guess.prob for guess in guesses.values()) if prefix else 1
+        ranked = sorted(guesses.items(), key=lambda item: (-item[1].prob, item[0]))
+        return {key: Guess(word, prob / total) for key, (word, prob) in ranked if prob > 0}
+
+    def _despite_typo(self, prefix: str, count: int, free_capital: bool) -> dict[str, Guess]:
+        key = self.history.fold(prefix)
+        words = typos.near_words(self.model, prefix, count + SPARE_CANDIDATES)
+        logprobs = self.reading.next_word.logprobs(words).tolist() if words else []
+        modelled = list(zip(words, logprobs, strict=True))
+        learnt = {word for word in self.history.beginning(key[0], 100) if typos.is_near(key, word)}
+        guesses = self._interpolate(modelled, learnt, prefix, free_capital)
+        return {key: Guess(word, TYPO * prob) for key, (word, prob) in guesses.items()}
+
+    def _interpolate(
+        self, modelled: list[tuple[str, float]], learnt: set[str], prefix: str, free_capital: bool
+    ) -> dict[str, Guess]:
+        """Case twins become one guess, in the form that is likeliest here."""
+        followers, unigram_scale, model_share = self.forecast
+        probs: dict[str, float] = defaultdict(float)
+        likeliest: dict[str, tuple[float, str]] = {}
+        is_shouted = letter_case(self.model) == "upper"
+        for form, logprob in modelled:
+            form = form.lower() if is_shouted else form
+            key = self.history.fold(form)
+            prob = math.exp(logprob) * _case_fit(form, prefix, free_capital)
+            probs[key] += model_share * prob
+            likeliest[key] = max((prob, form), likeliest.get(key, (-1.0, "")))
+        forms = {key: form for key, (_, form) in likeliest.items()}
+        for key in learnt | (forms.keys() & self.history.uses.keys()):
+            if key[0].isalpha() or (prefix and key[0].isdigit()):
+                own = self._users_form(key)
+                if key not in forms or (own not in lexicon(self.model).counts and own != key):
+                    forms[key] = own
+                prob = followers.get(key, 0) + unigram_scale * self.history.weight(key)
+                probs[key] += prob * _case_fit(own, prefix, free_capital)
+        return {key: Guess(forms[key], prob) for key, prob in probs.items()}
+
+    def _users_form(self, key: str) -> str:
+        """Truecasing: a capital that only ever began a sentence is dropped from a known word."""
+        form, is_deliberate = self.history.spelling(key)
+        known = [] if is_deliberate else lexicon(self.model).forms(key)
+        if not known:
+            return form
+        return key if letter_case(self.model) == "upper" or key in known[:2] else known[0]
+
+    def is_name(self, key: str) -> bool:
+        """Whether the user has written this word as a name, or the model lacks it."""
+        if key not in self.history.uses:
+            return False
+        return not self._users_form(key).islower() or not lexicon(self.model).forms(key)
+
+
+def _case_fit(form: str, prefix: str, free_capital: bool) -> float:
+    """How likely someone who means `form` is to type `prefix` in the case that it has."""
+    if form.startswith(prefix):
+        return 1.0
+    fit = 1.0
+    if form[0].isupper() != prefix[0].isupper() and not free_capital:
+        fit *= WRONG_CASE
+    if len(prefix) > 1 and form[1:2].isupper() != prefix[1].isupper():
+        fit *= WRONG_CASE
+    return fit

@@ -1,0 +1,118 @@
+"""Chooses what to offer at the caret: the likeliest words, the user's names, and a phrase."""
+
+from nextword.models.base import Model
+from nextword.tasks.complete import caret as carets
+from nextword.tasks.complete.caret import Place
+from nextword.tasks.complete.history import History
+from nextword.tasks.complete.prose import LETTER, TOKEN, as_prompt, is_unspaced
+from nextword.tasks.complete.ranking import Guess, Ranker, Reading
+from nextword.tasks.context import Context
+from nextword.text.tokenizers import pattern
+
+CONTEXT_STEP = 400  # characters; the model reads between one and two steps before the word
+PHRASE_PROB = 0.5  # a phrase is offered while it is likelier than not
+LONGEST_PHRASE = 8  # words
+NAME_LETTERS = 2  # after which a name that the user has written is sure to be offered
+RECENT_NAME = 300  # tokens
+
+
+class Suggester:
+    """Keeps what the model has read of the text, so that the next keystroke costs little."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.fold = model, model.tokenizer.fold
+        self._readings: dict[str, Reading] = {}  # by their texts
+
+    def suggest(self, history: History, text: str, place: Place, top: int) -> list[Guess]:
+        """`history` ends where the place begins. Guesses come in the case that suits it."""
+        ranker = Ranker(self._read(self._prompt(text, place.start)), history)
+        free_capital = place.prefix[:1].isupper() and carets.starts_sentence(place)
+        guesses = ranker.rank(place.prefix, top, free_capital)
+        if stem := carets.possible_stem(self.model, place):
+            guesses = self._with_longer_words(guesses, text, place, stem, top)
+        if not guesses:
+            return []
+
+        def written(guess: Guess) -> Guess:
+            return Guess(carets.in_case(self.model, guess.word, place), guess.prob)
+
+        best, typed = written(next(iter(guesses.values()))), self.fold(place.prefix)
+        phrase = [] if place.rest else self._phrase(ranker, best)
+        if typed in guesses and written(guesses[typed]).word == place.prefix:
+            del guesses[typed]  # the edit would change nothing
+        names = self._names(ranker, guesses, place.prefix)[: top - 1]
+        others = [key for key in guesses if key not in names]
+        phrase = phrase[: top - len(names) - bool(others)]
+        chosen = {*names, *others[: top - len(names) - len(phrase)]}
+        return [written(guess) for key, guess in guesses.items() if key in chosen] + phrase
+
+    def _with_longer_words(
+        self, guesses: dict[str, Guess], text: str, place: Place, stem: str, top: int
+    ) -> dict[str, Guess]:
+        """Add the endings of the model's words that begin with `stem`, just before the place."""
+        reading = self._read(self._prompt(text, place.start - len(stem)))
+        longer = Ranker(reading, History(self.fold)).rank(stem + place.prefix, top)
+        endings = [
+            Guess(word[len(stem) :], prob)
+            for key, (word, prob) in longer.items()
+            if key.startswith(self.fold(stem)) and len(word) > len(stem)
+        ]
+        left = 1 - sum(prob for _, prob in endings)
+        merged = {key: Guess(word, left * prob) for key, (word, prob) in guesses.items()}
+        for word, prob in endings:
+            merged[self.fold(word)] = Guess(
+                word, prob + merged.get(self.fold(word), Guess(word, 0)).prob
+            )
+        return dict(sorted(merged.items(), key=lambda item: -item[1].prob))
+
+    def _names(self, ranker: Ranker, guesses: dict[str, Guess], prefix: str) -> list[str]:
+        """The user's names that get a place however unlikely: the latest, and any recent ones."""
+        if len(prefix) < NAME_LETTERS:
+            return []
+        history, typed = ranker.history, self.fold(prefix)
+        ages = sorted(
+            (len(history) - history.uses[key][-1], key)
+            for key in guesses
+            if key.startswith(typed) and ranker.is_name(key)
+        )
+        return [key for n, (age, key) in enumerate(ages) if n == 0 or age <= RECENT_NAME]
+
+    def _phrase(self, ranker: Ranker, first: Guess) -> list[Guess]:
+        """The likeliest words after `first`, by greedy search, if any are likely enough."""
+        phrase, prob = first
+        prompt = ranker.reading.context.text
+        for _ in range(LONGEST_PHRASE - 1):
+            if prob < PHRASE_PROB:
+                break
+            gap = "" if is_unspaced(phrase[-1]) else " "
+            following = self._read(prompt + phrase + gap, keep=prompt)
+            ranker = Ranker(following, ranker.history, pattern(TOKEN).findall(self.fold(phrase)))
+            word, chance = next(iter(ranker.rank("", 1).values()), Guess("", 0))
+            if prob * chance < PHRASE_PROB:
+                break
+            phrase += carets.gap_before(self.model, phrase, word) + word
+            prob *= chance
+        return [] if phrase == first.word else [Guess(phrase, prob)]
+
+    def _prompt(self, text: str, end: int) -> str:
+        """What the model reads of `text[:end]`. Its start moves in steps, so reading is shared."""
+        start = max(0, end // CONTEXT_STEP - 1) * CONTEXT_STEP
+        prompt = text[start:end]
+        if start:
+            prompt = pattern(rf"^{LETTER}*\s*").sub("", prompt)
+        prompt = as_prompt(self.model, prompt)
+        return prompt + carets.gap_before(self.model, prompt, "a")
+
+    def _read(self, prompt: str, keep: str | None = None) -> Reading:
+        """Have the model read `prompt`, going on from the longest part that it has read already.
+
+        Only the readings that continue `keep`, by default the prompt, are kept.
+        """
+        if prompt not in self._readings:
+            known = max((text for text in self._readings if prompt.startswith(text)), default=None)
+            context = Context.empty(self.model) if known is None else self._readings[known].context
+            reading = Reading(context.extend(prompt[len(context.text) :]))
+            keep = prompt if keep is None else keep
+            kept = [item for item in self._readings.items() if item[0].startswith(keep)]
+            self._readings = dict(kept[:1] + kept[1:][-LONGEST_PHRASE:]) | {prompt: reading}
+        return self._readings[prompt]
