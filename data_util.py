@@ -2,8 +2,9 @@
 
 import dataclasses
 import hashlib
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -14,35 +15,43 @@ from nextword.console import command, log, parse_settings
 from nextword.errors import UserError
 from nextword.models.base import Sequences
 from nextword.models.neural import contexts
-from nextword.options import Options, option
-from nextword.text.corpus import Batch, Batches, Corpus
+from nextword.options import Options, flag, option
+from nextword.store.manifest import MANIFEST, RUN, open_folder
+from nextword.text import holdout
+from nextword.text.corpus import Batch, Batches, Corpus, sentence_ends
 from nextword.text.documents import Reader, Unwrap, read_prose
-from nextword.text.encoded import encode_corpus
+from nextword.text.encoded import EOS_TYPE, UNK_TYPE, Encoded, encode_corpus, spill
+from nextword.text.encoder import encode_text
 from nextword.text.ptb import ptb_file
-from nextword.text.tokenizers import EOS, UNK, Tokenizer, make_tokenizer
-from nextword.text.vocab import Vocab, encode_text, read_vocab
+from nextword.text.reading import training_files
+from nextword.text.tokenizers import EOS, UNK, Tokenizer, make_tokenizer, reuse_tokenizer
+from nextword.text.vocab import Vocab, read_vocab
 
-MAX_VOCAB = 1_000_000  # for neural models
-USUAL_VOCAB = 50_000
-CHUNK = 1 << 22  # tokens handled at once, to bound memory
-MIN_PASS = 16  # steps; a pass reads a shorter text several times
-REACH = 90  # tokens that a passage may read again so as to begin where a sentence does
+DEFAULT_NEURAL_VOCAB, MAX_NEURAL_VOCAB = 50_000, 1_000_000
+MAX_IN_MEMORY = 1 << 24  # tokens; a longer training text is mapped from a file
+HIGH_OOV_RATE = 0.05  # of validation tokens; above it, subwords are recommended
+HIGH_DUPLICATE_RATE = 0.05  # of the tokens of --valid; above it, the user is told
+MIN_EPOCH_STEPS = 16  # an epoch sweeps a shorter text several times
+MIN_SEQUENCES_PER_ROW = 8  # in a short text, sequences are shortened to give so many
+MAX_REREAD = 90  # tokens that a sequence may read again so as to begin where a sentence does
 PTB_PROMPTS = ["among a group of", "the end of the", "the company said it"]
 
 
 @dataclass(frozen=True)
 class DataSettings(Options):
+    """The flags that every training script has."""
+
     train: tuple[str, ...] = option((), "files, folders, wildcards or - (default: Penn Treebank)")
-    valid: str | None = option(None, "held-out text, on which choices are made")
-    test: str | None = option(None, "text that is only scored, at the end")
+    valid: str | None = option(None, "validation text (default: a twentieth of the training text)")
+    test: str | None = option(None, "test text, which is only scored at the end")
     encoding: str = option("utf-8", "of every text file")
     field: str | None = option(None, "the field or column of each record that holds its text")
     unwrap: Unwrap = option("auto", "rejoin hard-wrapped lines into paragraphs")
-    tokenizer: Literal["auto", "space", "words", "char", "zh-words"] = option(
-        "auto", "how text is split; stored with the model"
+    tokenizer: str = option(
+        "auto", "auto, space, words, char, zh-words, subword, a SentencePiece file or a model"
     )
-    lowercase: bool = option(False, "lower-case all text")
-    split_sentences: bool = option(False, "split lines into sentences")
+    lowercase: bool | None = option(None, "lower-case all text")
+    split_sentences: bool | None = option(None, "split lines into sentences")
     drop: tuple[Literal["digits", "punctuation", "control"], ...] = option((), "clean these out")
     mask: tuple[Literal["numbers", "emails", "urls"], ...] = option(
         (), "put a label in their place"
@@ -56,7 +65,8 @@ class DataSettings(Options):
     @property
     def inputs(self) -> list[str | None]:
         """All that is read, for `check_outputs`."""
-        return [*self.train, self.valid, self.test, self.vocab_file]
+        tokenizer = self.tokenizer if Path(self.tokenizer).exists() else None
+        return [*self.train, self.valid, self.test, self.vocab_file, tokenizer]
 
     @property
     def outputs(self) -> list[str]:
@@ -64,25 +74,77 @@ class DataSettings(Options):
         return [self.vocab_file] if self.vocab_file and not Path(self.vocab_file).exists() else []
 
 
+# The vocabulary
+
+
 def build_vocab(
     words: list[str], counts: np.ndarray, max_size: int | None = None, min_count: int = 1
 ) -> Vocab:
     """Rank words by falling count, then by code point. Those cut off count as `<unk>`."""
-    tally = {UNK: 0, EOS: 0} | dict(zip(words, counts.tolist(), strict=True))
-    ranked = sorted(sorted(tally), key=tally.__getitem__, reverse=True)
-    kept = [word for word in ranked if word not in (UNK, EOS) and tally[word] >= min_count]
-    kept = [*kept[: max_size and max_size - 2], EOS]
-    tally[UNK] = int(counts.sum()) - sum(map(tally.__getitem__, kept))
-    kept = sorted(sorted([*kept, UNK]), key=tally.__getitem__, reverse=True)
-    return Vocab(kept, [tally[word] for word in kept])
+    missing = [special for special in (UNK, EOS) if special not in words]
+    words, counts = [*words, *missing], np.append(counts, [0] * len(missing)).astype(np.int64)
+    unk, eos = words.index(UNK), words.index(EOS)
+    alphabetical = np.array(sorted(range(len(words)), key=words.__getitem__))
+
+    def ranked() -> np.ndarray:
+        return alphabetical[np.argsort(-counts[alphabetical], kind="stable")]
+
+    kept = counts >= min_count
+    kept[[unk, eos]] = False
+    if max_size:
+        order = ranked()
+        kept[order[kept[order]][max_size - 2 :]] = False
+    kept[[unk, eos]] = True
+    counts[unk] += counts[~kept].sum()
+    order = ranked()
+    order = order[kept[order]]
+    return Vocab([words[index] for index in order.tolist()], counts[order])
 
 
 def save_vocab(vocab: Vocab, path: str | Path, origin: str = "") -> None:
+    """Write a vocabulary file. `origin` is that of the corpus it was built from."""
     vocab.save(Path(path), origin)
 
 
 def load_vocab(path: str | Path) -> Vocab:
+    """Read a vocabulary file, or a list of words."""
     return read_vocab(Path(path))[0]
+
+
+def choose_vocab(
+    settings: DataSettings, text: Encoded, counts: np.ndarray, origin: str, neural: bool
+) -> Vocab:
+    """The vocabulary of --vocab-file if that exists, and otherwise the text's commonest words."""
+    path, tokenizer = settings.vocab_file, text.tokenizer
+    if path and Path(path).exists():
+        vocab, its_origin = read_vocab(Path(path), settings.encoding)
+        if its_origin != origin and tokenizer.mask:
+            # Any word that masking removed from the text may be a part of a private detail.
+            seen = {UNK, EOS} | {text.types[index] for index in np.flatnonzero(counts)}
+            words = [word for word in vocab.words if word in seen]
+            log.warning(
+                f"{path} is from other text or other settings; with --mask, its "
+                f"{len(vocab) - len(words):,} words that the masked text lacks are left out"
+            )
+            vocab = _with_words(words)
+        elif its_origin != origin:
+            log.warning(f"{path} is from other text or other settings; using it as it is")
+    elif tokenizer.open_vocabulary:
+        vocab = build_vocab(text.types, counts)
+    else:
+        size = settings.vocab_max_size or (DEFAULT_NEURAL_VOCAB if neural else None)
+        vocab = build_vocab(text.types, counts, size, settings.min_count)
+    if tokenizer.open_vocabulary:  # every subword has an id, so that no text is unknown
+        vocab = _with_words([*vocab.words, *tokenizer.inventory])
+    return vocab
+
+
+def _with_words(words: list[str]) -> Vocab:
+    distinct = list(dict.fromkeys(words))
+    return Vocab(distinct, np.zeros(len(distinct), np.int64))
+
+
+# The corpus
 
 
 def load_corpus(
@@ -91,50 +153,66 @@ def load_corpus(
     """Read, filter and encode the text.
 
     For a `neural` model, text is held out and the vocabulary is capped, unless `settings` say
-    how. `base` is from a model being adapted: its tokeniser is kept, and its words keep their ids.
+    how. `base` is from a model to fine-tune: its tokeniser is kept, and its words keep their ids.
     """
     s = settings if settings.train else _penn_treebank(settings)
     reader = Reader(s.encoding, s.field, s.unwrap)
-    others = [list(read_prose([n], reader.afresh())) if n else None for n in (s.valid, s.test)]
-    asked = make_tokenizer(s.tokenizer, s.lowercase, s.split_sentences, s.drop, s.mask)
-    rules = _same_tokenizer(asked, base[1]) if base else asked
-    ids, types, tokenizer, text, reason = encode_corpus(s.train, reader, rules)
-    notes = [f"Tokeniser: {tokenizer.kind}" + (reason and f", since {reason}")]
+    valid_text, test_text = (
+        list(read_prose([name], reader.afresh())) if name else None for name in (s.valid, s.test)
+    )
+    files = training_files(s.train, others=[s.valid, s.test, s.vocab_file])
+    tokenizer = choose_tokenizer(s, base[1] if base else None)
+    text = encode_corpus(files, reader, tokenizer, s.vocab_max_size)
+    tokenizer, notes = text.tokenizer, list(text.notes)
 
-    held = _hold_out(ids) if neural and not s.valid else []
-    keep = _filter_lengths(ids, s.min_sentence_length, s.max_sentence_length, notes)
-    for start, end in held:
-        keep[start:end] = False
-    counts = np.zeros(len(types), np.int64)
-    for part in _kept(ids, keep):
-        counts += np.bincount(part, minlength=len(types))
+    left_out = filter_lengths(text.ids, s.min_sentence_length, s.max_sentence_length, notes)
+    split = holdout.hold_out(text.ids, text.documents, left_out) if neural and not s.valid else None
+    if split:
+        left_out = split.left_out
+        notes += split.notes
+    counts = np.zeros(len(text.types), np.int64)
+    for part in holdout.outside(text.ids, left_out):
+        counts += np.bincount(part, minlength=len(counts))
     if not counts.any():
         raise UserError(
             "the length filters leave no sentence to train on; "
             "lower --min-sentence-length or raise --max-sentence-length"
         )
 
-    limits = (s.vocab_max_size, s.min_count, s.min_sentence_length, s.max_sentence_length)
-    origin = hashlib.sha256(repr((text, limits, held)).encode()).hexdigest()[:16]
-    vocab = _choose_vocab(s, types, counts, origin, neural, base[0] if base else None)
-    recode = vocab.encode(types).astype(np.min_scalar_type(len(vocab)))
-    vocab = Vocab(vocab.words, np.bincount(recode, counts, len(vocab)))
-    cut = np.count_nonzero(counts[2:][recode[2:] == vocab.unk])
+    decided_by = (text.fingerprint, str(tokenizer), s.vocab_max_size, s.min_count)
+    origin = hashlib.sha256(repr(decided_by).encode() + left_out.tobytes()).hexdigest()[:16]
+    vocab = choose_vocab(s, text, counts, origin, neural)
+    if base:
+        vocab = _with_words(base[0].words + vocab.words)
+    if len(vocab) == 2:
+        raise UserError("no word is left in the vocabulary; lower --min-count, or use more text")
+    if neural and len(vocab) > MAX_NEURAL_VOCAB:
+        raise UserError(
+            f"a neural model holds at most {MAX_NEURAL_VOCAB:,} words; set --vocab-max-size"
+        )
+    id_of_type = vocab.encode(text.types).astype(np.min_scalar_type(len(vocab)))
+    vocab = Vocab(vocab.words, np.bincount(id_of_type, counts, len(vocab)))
     notes.append(
-        f"Vocabulary: {len(vocab):,} words"
-        + (f", {len(vocab) - len(base[0]):,} of them new to the model" if base else "")
-        + (f"; {cut:,} more are left out, as <unk>" if cut else "")
+        f"Vocabulary: {len(vocab):,} {'subwords' if tokenizer.open_vocabulary else 'words'}"
     )
-    train = np.concatenate([recode[part] for part in _kept(ids, keep)])
-    train[-1] = vocab.eos
+    if base:
+        notes[-1] += f", {len(vocab) - len(base[0]):,} of them new to the model"
+    if cut := np.count_nonzero(counts[id_of_type == vocab.unk]) - bool(counts[UNK_TYPE]):
+        notes[-1] += f"; {cut:,} more are left out, as <unk>"
 
-    valid, test = (
-        None if blocks is None else encode_text(str(name), blocks, tokenizer, vocab)
-        for name, blocks in zip((s.valid, s.test), others, strict=True)
-    )
-    if held:
-        pieces = [np.append(np.trim_zeros(ids[start:end]), 0) for start, end in held]
-        valid = recode[np.concatenate(pieces)].astype(np.int32)
+    parts = (id_of_type.take(part) for part in holdout.outside(text.ids, left_out))
+    in_memory = len(text.ids) <= MAX_IN_MEMORY
+    train = np.concatenate(list(parts)) if in_memory else spill(parts, id_of_type.dtype)
+    train[-1] = vocab.eos  # in case the end of an enormous line was held out
+    valid = test = None
+    if split:
+        valid = id_of_type[split.valid].astype(np.int32)
+    if s.valid and valid_text is not None:
+        valid = encode_text(s.valid, valid_text, tokenizer, vocab)
+    if s.test and test_text is not None:
+        test = encode_text(s.test, test_text, tokenizer, vocab)
+    if valid is not None and settings.train:
+        notes += _validation_advice(s, valid, train, vocab, tokenizer)
     if s.vocab_file and not Path(s.vocab_file).exists():
         save_vocab(vocab, s.vocab_file, origin)
     return Corpus(vocab, tokenizer, train, valid, test, origin, tuple(notes))
@@ -150,75 +228,60 @@ def _penn_treebank(settings: DataSettings) -> DataSettings:
     )
 
 
-def _same_tokenizer(asked: Tokenizer, kept: Tokenizer) -> Tokenizer:
-    for name, value in vars(asked).items():
-        if value and value not in ("auto", getattr(kept, name)):
+def choose_tokenizer(s: DataSettings, inherited: Tokenizer | None) -> Tokenizer:
+    """The tokeniser that the flags ask for. One that comes from a model cannot be changed."""
+    from_model = any(Path(s.tokenizer, name).exists() for name in (MANIFEST, RUN))
+    name = "auto" if from_model else s.tokenizer
+    tokenizer = make_tokenizer(name, bool(s.lowercase), bool(s.split_sentences), s.drop, s.mask)
+    if from_model:
+        tokenizer = reuse_tokenizer(open_folder(Path(s.tokenizer)).tokenizer, tokenizer)
+    if inherited:
+        tokenizer = reuse_tokenizer(inherited, tokenizer)
+    for setting in ("lowercase", "split_sentences"):
+        if getattr(s, setting) is False and getattr(tokenizer, setting):
             raise UserError(
-                f"the model to adapt has the tokeniser `{kept}`, which cannot change; "
-                "leave out the tokeniser flags, or train afresh"
+                f"the model has the tokeniser `{tokenizer}`, which cannot change; "
+                f"leave out {flag('no_' + setting)}, or train a new model"
             )
-    return kept
+    return tokenizer
 
 
-def _kept(ids: np.ndarray, keep: np.ndarray) -> Iterator[np.ndarray]:
-    return (ids[at : at + CHUNK][keep[at : at + CHUNK]] for at in range(0, len(ids), CHUNK))
-
-
-def _filter_lengths(
+def filter_lengths(
     ids: np.ndarray, shortest: int, longest: int | None, notes: list[str]
 ) -> np.ndarray:
-    """Mark the tokens of the sentences that pass. Here, as in the cache, `<eos>` is 0."""
+    """The [start, end) of each sentence that is too short or too long to train on."""
     if shortest <= 1 and not longest:
-        return np.ones(len(ids), bool)
-    lengths = Sequences.sentences(ids, 0).lengths
+        return holdout.NO_RANGES
+    ends = sentence_ends(ids, EOS_TYPE)
+    lengths = np.diff(ends, prepend=0)  # with the `<eos>`
     short, long = lengths - 1 < shortest, lengths - 1 > (longest or math.inf)
     if (short | long).any():
         notes.append(
             f"Length filters leave out {short.sum():,} short and {long.sum():,} long sentences "
             f"of {len(lengths):,} ({lengths[short | long].sum():,} tokens)"
         )
-    return np.repeat(~(short | long), lengths)
+    return np.column_stack([ends - lengths, ends])[short | long]
 
 
-def _hold_out(ids: np.ndarray) -> list[tuple[int, int]]:
-    """A twentieth of the text, up to 50,000 tokens, as runs of sentences from all through it."""
-    if len(ids) < 2000:
-        return []
-    total = min(len(ids) // 20, 50_000)
-    runs = min(total // 100, 50)
-    size = total // runs
-
-    def sentence_start(at: int) -> int:
-        ends = np.flatnonzero(ids[at : at + 4 * size] == 0)
-        return at + (int(ends[0]) + 1 if len(ends) else 0)
-
-    starts = [sentence_start((2 * run + 1) * len(ids) // (2 * runs)) for run in range(runs)]
-    return [(start, sentence_start(start + size)) for start in starts]
+def _validation_advice(
+    s: DataSettings, valid: np.ndarray, train: np.ndarray, vocab: Vocab, tokenizer: Tokenizer
+) -> Iterator[str]:
+    oov_rate = np.mean(valid[valid != vocab.eos] == vocab.unk)
+    has_words = not (tokenizer.open_vocabulary or tokenizer.character_level)
+    if s.tokenizer == "auto" and has_words and oov_rate > HIGH_OOV_RATE:
+        yield f"{oov_rate:.0%} of the validation words are unknown; try --tokenizer subword"
+    if s.valid and len(train) <= MAX_IN_MEMORY:
+        rate = holdout.duplicate_share(valid, train, vocab.eos)
+        if rate > HIGH_DUPLICATE_RATE:
+            yield f"{rate:.0%} of {s.valid} repeats lines of the training text, and so looks easy"
 
 
-def _choose_vocab(
-    s: DataSettings,
-    types: list[str],
-    counts: np.ndarray,
-    origin: str,
-    neural: bool,
-    base: Vocab | None,
-) -> Vocab:
-    if s.vocab_file and Path(s.vocab_file).exists():
-        vocab, its_origin = read_vocab(Path(s.vocab_file), s.encoding)
-        if its_origin != origin:
-            log.warning(f"{s.vocab_file} is from other text or other settings; using it as it is")
-    else:
-        size = s.vocab_max_size or (USUAL_VOCAB if neural else None)
-        vocab = build_vocab(types, counts, size, s.min_count)
-    if base:
-        words = list(dict.fromkeys(base.words + vocab.words))
-        vocab = Vocab(words, np.zeros(len(words), np.int64))
-    if len(vocab) == 2:
-        raise UserError("no word is left in the vocabulary; lower --min-count, or use more text")
-    if neural and len(vocab) > MAX_VOCAB:
-        raise UserError(f"a neural model holds at most {MAX_VOCAB:,} words; set --vocab-max-size")
-    return vocab
+# Batches
+
+# Where each row's sequence starts, and a mask of [length, rows] for the targets that count.
+Located = tuple[np.ndarray, np.ndarray]
+# What tells layouts apart: (sequences' indices, a generator, is this the run's first sweep?)
+Locate = Callable[[np.ndarray, np.random.Generator, bool], Located]
 
 
 def train_data(
@@ -232,57 +295,68 @@ def train_data(
     context: int = 1,
     seed: int = 0,
 ) -> Batches:
-    """Batches of `steps` × `rows` tokens. Each row reads one piece of text from a fresh state:
-
-    stream:    about `passage` tokens from a sentence's start if one is near, over several batches
-    sentences: one sentence, or as much of it as fits
-    windows:   a window at every `stride`-th token, of which only the last position predicts
-    """
-    ids, vocab = corpus.train, corpus.vocab
-    ends = np.flatnonzero(ids == vocab.eos) + 1
-    windows = 1  # batches for each piece
+    """Batches of `steps` × `rows` tokens, in which each input is the `context` words before."""
     if layout == "stream":
-        windows = max(1, min(round(passage / steps), len(ids) // (8 * rows * steps)))
-    length = windows * steps
-    if layout == "windows":
-        count = max(len(ids) - steps, 0) // stride + 1
-    else:
-        cuts = _cut(ends, length, every_sentence=layout == "sentences")
-        count = len(cuts) - 1
-    rows = min(rows, count)
-    groups = count // rows
-    readings = -(-MIN_PASS // (groups * windows))
-    unknown, counts = _chance_of_unknown(vocab)
+        return stream_batches(corpus, rows, steps, passage, context, seed)
+    if layout == "sentences":
+        return sentence_batches(corpus, rows, steps, context, seed)
+    return window_batches(corpus, rows, steps, stride, context, seed)
 
-    def pieces(number: int, reading: int, group: int) -> tuple[np.ndarray, np.ndarray]:
-        """Where each row's piece starts, and which of its targets count."""
-        rng = np.random.default_rng((seed, number, reading))
-        chosen = _shuffle(np.arange(rows) + group * rows, count, rng)
-        mask = np.ones((length, rows), bool)
-        if layout == "windows":
-            mask[:-1] = False
-            return chosen * stride, mask
-        if layout == "sentences":
-            lengths = cuts[chosen + 1] - cuts[chosen]
-            return cuts[chosen], np.arange(lengths.max())[:, None] < lengths
-        # Later readings turn the cuts round the text, so that any sentence may start a passage.
-        at = (cuts[chosen] + (rng.integers(len(ids)) if number or reading else 0)) % len(ids)
-        start = ends[ends.searchsorted(at, "right") - 1] % len(ids)
-        return np.where(at - start < min(length, REACH), start, at), mask
 
-    def read(number: int, skip: int) -> Iterator[Batch]:
-        for turn in range(skip // windows, readings * groups):
-            first, mask = pieces(number, *divmod(turn, groups))
-            words = ids.take(first + np.arange(-context, len(mask))[:, None], mode="wrap")
-            if unknown is not None:
-                draws = np.random.default_rng((seed, number, turn, 1)).random(words.shape)
-                words[draws < unknown[words]] = vocab.unk
-            inputs, targets = contexts(words[:-1], context, vocab.eos), words[context:]
-            for window in range(max(0, skip - turn * windows), windows):
-                at = slice(window * steps, (window + 1) * steps)
-                yield Batch(inputs[:, at], targets[at], mask[at], np.full(rows, window == 0))
+def stream_batches(
+    corpus: Corpus, rows: int, steps: int, passage: int, context: int = 1, seed: int = 0
+) -> Batches:
+    """Truncated BPTT. Each row reads about `passage` tokens over several batches, carrying its
+    hidden state, and begins at a sentence's start if one is near."""
+    size, ends = len(corpus.train), sentence_ends(corpus.train, corpus.vocab.eos)
+    segments = max(1, min(round(passage / steps), size // (MIN_SEQUENCES_PER_ROW * rows * steps)))
+    length = segments * steps
+    reach = min(length, MAX_REREAD)
 
-    return Batches(read, readings * groups * windows, counts, layout == "stream")
+    cuts = [0]
+    while cuts[-1] < size:
+        end = cuts[-1] + length
+        sentence = ends[max(int(ends.searchsorted(end, "right")) - 1, 0)]
+        cuts.append(sentence if 0 <= end - sentence < reach else end)
+    starts = np.array(cuts[:-1])
+
+    def locate(chosen: np.ndarray, rng: np.random.Generator, first_sweep: bool) -> Located:
+        # Later sweeps rotate the cuts round the text, so that any sentence may start a sequence.
+        shift = 0 if first_sweep else rng.integers(size)
+        at = (starts[chosen] + shift) % size
+        sentence = ends[ends.searchsorted(at, "right") - 1] % size
+        return np.where(at - sentence < reach, sentence, at), np.ones((length, len(chosen)), bool)
+
+    batches = _batches(corpus, locate, len(starts), rows, steps, segments, context, seed)
+    return batches._replace(carries_state=True)
+
+
+def sentence_batches(
+    corpus: Corpus, rows: int, steps: int, context: int = 1, seed: int = 0
+) -> Batches:
+    """Each row is one sentence, padded; one that is longer than `steps` takes several rows."""
+    ends = sentence_ends(corpus.train, corpus.vocab.eos).tolist()
+    cuts = [at for start, end in itertools.pairwise([0, *ends]) for at in range(start, end, steps)]
+    starts, lengths = np.array(cuts), np.diff(cuts, append=ends[-1])
+
+    def locate(chosen: np.ndarray, rng: np.random.Generator, first_sweep: bool) -> Located:
+        return starts[chosen], np.arange(lengths[chosen].max())[:, None] < lengths[chosen]
+
+    return _batches(corpus, locate, len(starts), rows, steps, 1, context, seed)
+
+
+def window_batches(
+    corpus: Corpus, rows: int, steps: int, stride: int = 1, context: int = 1, seed: int = 0
+) -> Batches:
+    """Each row is a sliding window, one at every `stride`-th token. Only its last step predicts."""
+    count = max(len(corpus.train) - steps, 0) // stride + 1
+
+    def locate(chosen: np.ndarray, rng: np.random.Generator, first_sweep: bool) -> Located:
+        mask = np.zeros((steps, len(chosen)), bool)
+        mask[-1] = True
+        return chosen * stride, mask
+
+    return _batches(corpus, locate, count, rows, steps, 1, context, seed)
 
 
 def test_data(corpus: Corpus, split: Literal["valid", "test"] = "test") -> Sequences:
@@ -293,16 +367,42 @@ def test_data(corpus: Corpus, split: Literal["valid", "test"] = "test") -> Seque
     return Sequences.sentences(ids, corpus.vocab.eos)
 
 
-def _cut(ends: np.ndarray, length: int, every_sentence: bool) -> np.ndarray:
-    """Where pieces of at most `length` tokens begin, and the text's end."""
-    cuts = [0]
-    while (at := cuts[-1]) < ends[-1]:
-        if every_sentence:
-            cuts.append(min(at + length, ends[ends.searchsorted(at, "right")]))
-        else:
-            last = ends[max(int(ends.searchsorted(at + length, "right")) - 1, 0)]
-            cuts.append(last if 0 <= at + length - last < min(length, REACH) else at + length)
-    return np.array(cuts)
+def _batches(
+    corpus: Corpus,
+    locate: Locate,
+    count: int,
+    rows: int,
+    steps: int,
+    segments: int,
+    context: int,
+    seed: int,
+) -> Batches:
+    """Shuffle `count` sequences into groups of `rows`, and cut each group into `segments` batches.
+
+    Every random draw is seeded by its place in the run, so that a resumed run can skip to a batch.
+    """
+    ids, vocab = corpus.train, corpus.vocab
+    rows = min(rows, count)
+    groups = count // rows
+    sweeps = math.ceil(MIN_EPOCH_STEPS / (groups * segments))
+    dropout, counts = _unk_dropout(corpus)
+
+    def read(epoch: int, skip: int) -> Iterator[Batch]:
+        for turn in range(skip // segments, sweeps * groups):
+            sweep, group = divmod(turn, groups)
+            rng = np.random.default_rng((seed, epoch, sweep))
+            chosen = _shuffle(np.arange(rows) + group * rows, count, rng)
+            starts, mask = locate(chosen, rng, epoch == sweep == 0)
+            words = ids.take(starts + np.arange(-context, len(mask))[:, None], mode="wrap")
+            if dropout is not None:
+                draws = np.random.default_rng((seed, epoch, turn, 1)).random(words.shape)
+                words[draws < dropout[words]] = vocab.unk
+            inputs, targets = contexts(words[:-1], context, vocab.eos), words[context:]
+            for segment in range(max(0, skip - turn * segments), segments):
+                at = slice(segment * steps, (segment + 1) * steps)
+                yield Batch(inputs[:, at], targets[at], mask[at], np.full(rows, segment == 0))
+
+    return Batches(read, sweeps * groups * segments, counts, carries_state=False)
 
 
 def _shuffle(places: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -316,21 +416,21 @@ def _shuffle(places: np.ndarray, count: int, rng: np.random.Generator) -> np.nda
     return (places * step + rng.integers(count)) % count
 
 
-def _chance_of_unknown(vocab: Vocab) -> tuple[np.ndarray | None, np.ndarray]:
+def _unk_dropout(corpus: Corpus) -> tuple[np.ndarray | None, np.ndarray]:
     """For each word, the chance that training sees `<unk>` in its place; and the counts then.
 
     Where (nearly) every training word fits the vocabulary, nothing would teach the model that
     new words occur. They turn up about as often as words seen once (Good-Turing), so the rarest
     words give `<unk>` half an occurrence each, up to a tenth of the text.
     """
-    counts = vocab.counts.astype(np.float64)
-    real = np.ones(len(vocab), bool)
-    real[[vocab.unk, vocab.eos]] = False
-    fewest = counts[real & (counts > 0)].min(initial=math.inf)
-    rarest = real & (counts == fewest)
-    if counts[vocab.unk] >= rarest.sum() / 2:
+    vocab, counts = corpus.vocab, corpus.vocab.counts.astype(np.float64)
+    is_word = np.ones(len(vocab), bool)
+    is_word[[vocab.unk, vocab.eos]] = False
+    fewest = counts[is_word & (counts > 0)].min(initial=math.inf)
+    rarest = is_word & (counts == fewest)
+    if corpus.tokenizer.open_vocabulary or counts[vocab.unk] >= rarest.sum() / 2:
         return None, counts
-    given = rarest * min(0.5, 0.1 * counts.sum() / rarest.sum())
+    given = np.where(rarest, min(0.5, 0.1 * counts.sum() / rarest.sum()), 0.0)
     counts -= given
     counts[vocab.unk] += given.sum()
     return given / fewest, counts

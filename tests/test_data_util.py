@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import data_util
+import lm_count
 from data_util import DataSettings, load_corpus, train_data
 from nextword import UserError
 from nextword.text.corpus import Corpus
@@ -146,3 +148,71 @@ def test_contexts_stop_at_the_sentence_start_and_windows_keep_their_stride():
     assert (found[4], found[5]) == ([0, 0, 0], [0, 0, 4])
     batch = next(train_data(numbered([11]), "windows", 9, 5, stride=3).read(0, 0))
     assert sorted(batch.targets[batch.mask]) == [6, 9, 12]
+
+
+def sentences(corpus, ids):
+    return " ".join(corpus.vocab.decode(ids)).removesuffix(" <eos>").split(" <eos> ")
+
+
+def varied(count):
+    """Distinct lines, made of words that are all common."""
+    return [" ".join(f"w{digit}" for digit in f"{number:05}") for number in range(count)]
+
+
+def test_whole_documents_are_held_out():
+    lines = varied(3000)
+    documents = [lines[at : at + 15] for at in range(0, 3000, 15)]
+    Path("a.jsonl").write_text("".join(json.dumps({"text": d}) + "\n" for d in documents))
+    corpus = load_corpus(DataSettings(train="a.jsonl"))
+    held = set(sentences(corpus, corpus.valid))
+    assert 100 <= len(held) <= 200
+    assert all(held.isdisjoint(document) or held.issuperset(document) for document in documents)
+    assert held | set(sentences(corpus, corpus.train)) == set(lines)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        varied(2000) + varied(2000)[::-1],
+        [line for own in varied(2000) for line in (own, "best wishes")],
+    ],
+)
+def test_no_validation_line_is_trained_on(lines):
+    corpus = load("\n".join(lines))
+    held, trained = sentences(corpus, corpus.valid), sentences(corpus, corpus.train)
+    assert len(held) > 50 and len(trained) > 0.85 * len(lines)
+    assert not set(held) & set(trained)
+    assert "copies of" in corpus.describe()
+
+
+def test_a_given_validation_text_is_kept_whole_but_its_faults_are_told():
+    Path("v.txt").write_text("a b\nx y\n")
+    corpus = load("a b\nc d\n", valid="v.txt")
+    assert len(corpus.valid) == 6
+    assert "50% of v.txt repeats" in corpus.describe()
+    assert "50% of the validation words are unknown; try --tokenizer subword" in corpus.describe()
+
+
+def test_an_unmasked_vocabulary_file_leaks_nothing_into_a_masked_model():
+    text = "Write to zqann@zqhost.org, or call 555-010-9999.\n"
+    load(text, vocab_file="v.txt")
+    words = " ".join(load(text, vocab_file="v.txt", mask=("emails", "numbers")).vocab.words)
+    assert "Write" in words and "zq" not in words and "9999" not in words
+
+
+def test_a_text_too_large_for_memory_gives_the_same_corpus(monkeypatch):
+    text, how = "\n".join(varied(2000)) + "\nshort\n", dict(min_sentence_length=2)
+    usual = load(text, **how)
+    monkeypatch.setattr(data_util, "MAX_IN_MEMORY", 0)
+    monkeypatch.setattr("nextword.text.corpus.CHUNK", 777)
+    large = load(text, **how)
+    assert np.array_equal(large.train, usual.train) and np.array_equal(large.valid, usual.valid)
+
+
+def test_a_models_tokeniser_can_be_reused_but_not_changed():
+    Path("text.txt").write_text("It rained, and we left.\n")
+    lm_count.train(lm_count.Settings(train="text.txt", out="m", lowercase=True, order=1))
+    corpus = load("NO, NEVER", tokenizer="m")
+    assert corpus.vocab.decode(corpus.train) == ["no", ",", "never", "<eos>"]
+    with pytest.raises(UserError, match="--no-lowercase"):
+        load("NO", tokenizer="m", lowercase=False)

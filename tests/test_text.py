@@ -3,16 +3,25 @@
 import bz2
 import gzip
 import lzma
+import os
+import subprocess
+import sys
 import unicodedata
 from pathlib import Path
 
+import numpy as np
 import pytest
+from conftest import ROOT
+from hypothesis import given
+from hypothesis import strategies as st
 
 from nextword import UserError
 from nextword.files import cache_folder
 from nextword.text import reading
+from nextword.text.bulk import BulkEncoder
 from nextword.text.documents import Reader
 from nextword.text.encoded import encode_corpus
+from nextword.text.finding import find_files
 from nextword.text.reading import read_lines
 from nextword.text.tokenizers import make_tokenizer
 
@@ -22,7 +31,7 @@ KINDS = ["space", "words", "char", "zh-words"]
 
 
 def tokens(*names, encoding="utf-8", kind="space"):
-    ids, types, *_ = encode_corpus(names, Reader(encoding), make_tokenizer(kind))
+    ids, types, *_ = encode_corpus(find_files(names), Reader(encoding), make_tokenizer(kind))
     return [types[id] for id in ids]
 
 
@@ -97,13 +106,63 @@ def test_block_edges_change_nothing(monkeypatch, block):
 
 
 def test_the_cache_is_private_and_serves_only_the_same_text_and_tokeniser():
-    first = encode_corpus([saved("a, b")], Reader(), make_tokenizer())
-    file = cache_folder("corpora") / first.fingerprint / "ids.int32"
+    tokens(saved("a, b"))
+    file = max(cache_folder("corpora").iterdir(), key=os.path.getmtime) / "ids.int32"
     written = file.stat().st_mtime_ns
     assert tokens("text.txt") == ["a,", "b", "<eos>"]
     assert file.stat().st_mtime_ns == written
     assert cache_folder("corpora").stat().st_mode & 0o077 == 0
-    file.write_bytes(b"\0" * 4)
+    file.write_bytes(bytes(file.stat().st_size))
     assert tokens("text.txt") == ["a,", "b", "<eos>"]
     assert tokens("text.txt", kind="words") == ["a", ",", "b", "<eos>"]
     assert tokens(saved("c, d")) == ["c,", "d", "<eos>"]
+
+
+def test_stray_nuls_are_white_space_but_utf16_needs_its_flag():
+    assert tokens(saved("a\0b c\0\0\0\0 d e f g h\n")) == [*"abcdefgh", "<eos>"]
+    with pytest.raises(UserError, match="--encoding"):
+        tokens(saved("some text\n".encode("utf-16-le")))
+    assert tokens(saved(CLEAN.encode("utf-16-le")), encoding="utf-16-le") == TOKENS
+    for data in (bytes(5000), bytes(range(256)) * 9):
+        with pytest.raises(UserError, match="not text"):
+            tokens(saved(data))
+
+
+def test_closed_standard_input_is_one_line(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", None)
+    with pytest.raises(UserError, match="standard input is closed"):
+        tokens("-")
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(monkeypatch):
+    monkeypatch.setenv("NEXTWORD_CACHE", saved("", "a-file"))
+    assert tokens(saved(CLEAN)) == TOKENS
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="SIGTERM cannot be caught")
+def test_termination_leaves_no_copy_of_piped_text(tmp_path):
+    env = os.environ | {"TMPDIR": str(tmp_path)}
+    command = [sys.executable, ROOT / "data_util.py", "--train", "-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=env) as process:
+        process.stdin.write(b"private words\n" * 50_000)  # returns once most has been copied
+        assert list(tmp_path.glob("*/*"))
+        process.terminate()
+        process.wait()
+    assert not list(tmp_path.iterdir())
+
+
+words = st.sampled_from([*"ab é,.'\t\n\n\u00a0茶", " ", " ", "<s>", "<unk>", "Mr.", "\u0301"])
+
+
+@given(st.lists(st.lists(words).map("".join), min_size=1), st.sampled_from(KINDS))
+def test_the_compiled_encoder_gives_the_tokenisers_own_tokens(texts, kind):
+    tokenizer, types = make_tokenizer(kind), {}
+    expected = []
+    for text in texts:
+        own = tokenizer.tokens(text + "\n")
+        pairs = zip(["<eos>", *own], own, strict=False)
+        expected.append([token for before, token in pairs if not before == token == "<eos>"])
+    for chunks in (0, 4):
+        encoder = BulkEncoder(tokenizer, lambda token: types.setdefault(token, len(types)), chunks)
+        ids, ends = encoder.encode([text + "\n" for text in texts])
+        assert [[list(types)[id] for id in own] for own in np.split(ids, ends)[:-1]] == expected

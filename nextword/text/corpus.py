@@ -1,13 +1,32 @@
 """The forms in which text reaches a trainer."""
 
+import mmap
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nextword.text.tokenizers import Tokenizer
 from nextword.text.vocab import Vocab
+
+CHUNK = 1 << 21  # tokens handled at once, to bound memory
+
+
+def chunks(ids: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each offset and the slice there. A memory-mapped array gives its pages back as it goes."""
+    owner: Any = ids
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    for offset in range(0, len(ids), CHUNK):
+        yield offset, ids[offset : offset + CHUNK]
+        if isinstance(owner, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+            owner.madvise(mmap.MADV_DONTNEED)
+
+
+def sentence_ends(ids: np.ndarray, eos: int) -> np.ndarray:
+    """The place just after each `<eos>`."""
+    return np.concatenate([np.flatnonzero(part == eos) + (at + 1) for at, part in chunks(ids)])
 
 
 class Corpus(NamedTuple):
@@ -15,7 +34,7 @@ class Corpus(NamedTuple):
 
     vocab: Vocab
     tokenizer: Tokenizer
-    train: np.ndarray
+    train: np.ndarray  # memory-mapped if it is large; read it through `chunks`
     valid: np.ndarray | None
     test: np.ndarray | None
     origin: str  # a fingerprint of the training text, tokeniser, filters and vocabulary limits
@@ -26,32 +45,38 @@ class Corpus(NamedTuple):
         return {"tokens": len(self.train), "sentences": int(self.vocab.counts[self.vocab.eos])}
 
     def describe(self) -> str:
+        """The notes, then the size of each split and its out-of-vocabulary rate."""
         vocab, lines = self.vocab, list(self.notes)
         splits = {"Training": self.train, "Validation": self.valid, "Test": self.test}
         for name, ids in splits.items():
             if ids is not None:
-                sentences, unknown = (np.count_nonzero(ids == id) for id in (vocab.eos, vocab.unk))
+                counts = vocab.counts if ids is self.train else np.bincount(ids, None, len(vocab))
                 lines.append(
-                    f"{name} text: {sentences:,} sentences, {len(ids):,} tokens, "
-                    f"{unknown / len(ids):.1%} unknown"
+                    f"{name} text: {counts[vocab.eos]:,} sentences, {len(ids):,} tokens, "
+                    f"{counts[vocab.unk] / len(ids):.1%} unknown"
                 )
         return "\n".join(lines)
 
 
 class Batch(NamedTuple):
+    """What one training step reads."""
+
     inputs: np.ndarray  # [context words, steps, rows]
     targets: np.ndarray  # [steps, rows]
     mask: np.ndarray  # [steps, rows]: the targets that count
     reset: np.ndarray  # [rows]: those that begin from a fresh state
 
     def part(self, rows: slice) -> "Batch":
+        """One worker's rows."""
         return Batch(*(array[..., rows] for array in self))
 
 
 class Batches(NamedTuple):
+    """The batches of every epoch (pass), any of which can be made without those before it."""
+
     read: Callable[[int, int], Iterator[Batch]]  # pass number, batches to skip → the rest
     per_pass: int
-    counts: np.ndarray  # how often each word is a target in one reading of the text
+    counts: np.ndarray  # how often each word is a target in one sweep over the text
     carries_state: bool  # from one sentence to the next
 
     def between(self, first: int, last: int) -> Iterator[tuple[int, Batch]]:

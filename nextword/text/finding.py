@@ -48,19 +48,22 @@ def find_files(names: Sequence[str]) -> list[str]:
     return survey(names).files
 
 
-def survey(names: Sequence[str]) -> Survey:
+def survey(names: Sequence[str], reserved: Sequence[str] = ()) -> Survey:
     """Expand folders and wildcards, in an order that never varies. Each file is taken once.
 
-    A file that is named outright is taken whatever it holds. The others must be text.
+    A file that is named outright is taken whatever it holds. The others must be text, and
+    not among the `reserved` files and folders.
     """
     found, seen = Survey([], {}), set()
+    taken = set(map(_identity, reserved))
 
     def visit(path: str, named: bool) -> None:
-        status = os.stat(path)
-        identity = (status.st_dev, status.st_ino or os.path.realpath(path))
+        identity = _identity(path)
         reason: str | None
         if identity in seen:
             reason = REPEATED
+        elif identity in taken and not named:
+            reason = "another input of this command"
         elif os.path.isdir(path):
             reason = MODEL if _is_model_folder(Path(path)) else None
         else:
@@ -92,6 +95,11 @@ def survey(names: Sequence[str]) -> Survey:
         causes = "".join(f" ({note})" for note in found.notes())
         raise UserError(f"{', '.join(names)} holds no text files{causes}; give a text file")
     return found
+
+
+def _identity(path: str) -> tuple[int, int | str]:
+    status = os.stat(path)
+    return status.st_dev, status.st_ino or os.path.realpath(path)  # some file systems give no inode
 
 
 def _entries(folder: str) -> Iterator[str]:

@@ -15,8 +15,8 @@ from xopen import xopen
 
 from nextword.console import log
 from nextword.errors import UserError
+from nextword.text.finding import MODEL, is_binary, survey, why_not_text
 from nextword.text.finding import find_files as find_files
-from nextword.text.finding import is_binary, survey
 
 BLOCK = 1 << 20
 BATCH = 1024  # lines
@@ -25,12 +25,22 @@ MAX_NULS = 0.3  # a text with a larger share of NUL characters is UTF-16 or UTF-
 LINE_ENDS = re.compile(r"(?<=\n)|(?<=\r)(?!\n)")  # splits just after each
 
 
-def files_to_read(names: Sequence[str]) -> list[str]:
+def files_to_read(names: Sequence[str], reserved: Sequence[str] = ()) -> list[str]:
     """As `find_files`, but says what it passes over."""
-    found = survey(names)
+    found = survey(names, reserved)
     for note in found.notes():
         log.warning("%s", note)
     return found.files
+
+
+def training_files(names: Sequence[str], others: Iterable[str | None]) -> list[str]:
+    """The files to train on. The command's `others`, such as its test text, are passed over where
+    they lie in a folder of training text, and a model is refused even if it is named."""
+    files = files_to_read(names, [name for name in others if name and os.path.exists(name)])
+    for file in set(files) & set(names):
+        if why_not_text(file) == MODEL:
+            raise UserError(f"{file} is {MODEL}, not text to train on; leave it out")
+    return files
 
 
 def is_pipe(file: str) -> bool:
@@ -92,13 +102,14 @@ def decode(
             raise wrong_encoding() from None
 
     for number, block in enumerate(blocks):
-        if number == 0 and not wide and is_binary(block):
+        is_checked = number == 0 and errors == "strict"
+        if is_checked and not wide and is_binary(block):
             raise UserError(
                 f"{name} is not text, but binary data such as a PDF, a picture or an archive; "
                 "save its text as a plain file"
             )
         text = read(block)
-        if number == 0 and text.count("\0") > MAX_NULS * len(text):
+        if is_checked and text.count("\0") > MAX_NULS * len(text):
             raise wrong_encoding()
         if not exact:
             text = text.removeprefix("\ufeff" if number == 0 else "").replace("\0", " ")

@@ -65,8 +65,9 @@ def choose_field(records: Iterable[dict[str, Any]], asked: str | None, file: str
 
     means = {name: sum(counts) / len(counts) for name, counts in words.items() if counts}
     prose = [name for name, mean in means.items() if mean >= MIN_WORDS]
+    plausible = [name for name, mean in means.items() if mean > 1 or not prose]
     for usual in USUAL_NAMES:
-        named = [name for name in prose or means if plain_name(name).split(".")[-1] == usual]
+        named = [name for name in plausible if plain_name(name).split(".")[-1] == usual]
         if named:
             return min(named, key=lambda name: name.count("."))
     if len(prose) == 1 or len(words) == len(means) == 1:
