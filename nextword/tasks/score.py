@@ -5,7 +5,7 @@ import math
 import unicodedata
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,28 +13,37 @@ from nextword.console import log
 from nextword.errors import UserError
 from nextword.models.base import Model, Sequences, State
 from nextword.tasks.prompts import read_spans
-from nextword.text.tokenizers import UNK
+from nextword.text.tokenizers import EOS, UNK
 
 LINES = 1024  # scored at once
-SPELLING = 8 * math.log(2)  # nats for each byte of an unknown word, and for its end
+BITS_PER_BYTE = 8  # what an unknown word pays to be spelled out
+
+Number = TypeVar("Number", float, np.ndarray)
 
 
 class Perplexity(NamedTuple):
+    """Of a text that is already encoded."""
+
     perplexity: float
     tokens: int  # with one `<eos>` for each sentence
     oov: int
 
 
 class Score(NamedTuple):
+    """Of one line or record."""
+
     text: str
     logprob: float  # natural log, of the tokens and the `<eos>` after them
     perplexity: float
     tokens: list[str]
     token_logprobs: list[float]
     oov: list[str]  # the tokens that were scored as `<unk>`
+    bits_per_character: float
 
 
 class Surprise(NamedTuple):
+    """A token's place in a text, and its log-probability."""
+
     start: int
     end: int
     logprob: float
@@ -42,6 +51,8 @@ class Surprise(NamedTuple):
 
 
 class Evaluation(NamedTuple):
+    """Of a whole text. docs/scoring.md defines each measure."""
+
     perplexity: float
     tokens: int
     oov: int
@@ -52,16 +63,39 @@ class Evaluation(NamedTuple):
 
 
 def perplexity(logprob: float, tokens: int) -> float:
+    """From the total natural log-probability. Infinite where `exp` would overflow."""
     return math.inf if logprob < -700 * tokens else math.exp(-logprob / max(tokens, 1))
 
 
+def bits_per_character(logprob: Number, spelled: Number, characters: Number) -> Number:
+    """The cost of a text, with its unknown words spelled out in so many bytes."""
+    return (BITS_PER_BYTE * spelled - logprob / math.log(2)) / characters
+
+
+def count_characters(text: str) -> int:
+    """A run of white space is one character, as is the text's end."""
+    return len(unicodedata.normalize("NFC", " ".join(text.split()))) + 1
+
+
+def spelled_bytes(word: str) -> int:
+    """The bytes of an unknown word and its end. A typed `<unk>` has no spelling."""
+    return 0 if word == UNK else len(word.encode(errors="replace")) + 1
+
+
+def token_width(token: str) -> int:
+    """The most characters that a token may take credit for, with a space. The bound keeps what
+    the tokeniser masks or drops, and so never predicts, from making a text look cheap."""
+    return 1 if token in (EOS, UNK) else len(token) + 1
+
+
 def in_batches(lines: Iterable[str], size: int = LINES) -> Iterator[list[str]]:
+    """Full batches, and then the rest."""
     stream = iter(lines)
     return iter(lambda: list(itertools.islice(stream, size)), [])
 
 
 def evaluate(model: Model, ids: np.ndarray, stream: bool = False) -> Perplexity:
-    """Exact perplexity, with each sentence read afresh, or with the state carried throughout."""
+    """Exact perplexity, with the state reset for each sentence, or carried throughout."""
     sequences = Sequences.of([ids]) if stream else Sequences.sentences(ids, model.vocab.eos)
     total = model.logprobs(sequences).sum(dtype=float)
     return Perplexity(perplexity(total, len(ids)), len(ids), int((ids == model.vocab.unk).sum()))
@@ -91,23 +125,55 @@ def line_logprobs(model: Model, lines: Iterable[str]) -> np.ndarray:
 
 
 def score_lines(model: Model, lines: Iterable[str], state: State) -> Iterator[Score]:
-    """A score for every line, each read afresh or as a continuation of `state`."""
-    explained = False
-    for batch in in_batches(lines):
-        sequences = model.encode_lines(batch)
-        explained = explained or explain_unknown(model, batch, sequences)
-        logprobs = model.logprobs(
-            sequences, None if state is model.start() else [state] * len(batch)
-        )
-        words, values = model.vocab.decode(sequences.ids.tolist()), logprobs.tolist()
-        ends = sequences.ends.tolist()
-        for line, start, end in zip(batch, [0, *ends], ends, strict=False):
-            tokens, own = words[start:end], values[start:end]
+    """A score for every line, each read from the start or as a continuation of `state`."""
+    return itertools.chain.from_iterable(map(_LineScorer(model, state).score, in_batches(lines)))
+
+
+def score_documents(model: Model, batches: Iterable[list[str]], state: State) -> Iterator[Score]:
+    """A score for every text, which for one of several lines is the sum of theirs.
+
+    A batch is answered in full before the next is asked for.
+    """
+    scorer = _LineScorer(model, state)
+    for texts in itertools.chain.from_iterable(map(in_batches, batches)):
+        groups = [[line for line in text.split("\n") if line.strip()] or [""] for text in texts]
+        scores = scorer.score(list(itertools.chain.from_iterable(groups)))
+        for text, lines in zip(texts, groups, strict=True):
+            parts = list(itertools.islice(scores, len(lines)))
+            if len(parts) == 1:
+                yield parts[0]._replace(text=text)
+                continue
+            tokens = [token for part in parts for token in part.tokens]
+            logprobs = [logprob for part in parts for logprob in part.token_logprobs]
+            yield _score(text, tokens, logprobs, [word for part in parts for word in part.oov])
+
+
+class _LineScorer:
+    """Scores batches of lines. If most of a batch is unknown, it says why, but only once."""
+
+    def __init__(self, model: Model, state: State) -> None:
+        self.model, self.state, self.explained = model, state, False
+
+    def score(self, lines: list[str]) -> Iterator[Score]:
+        model, sequences = self.model, self.model.encode_lines(lines)
+        self.explained = self.explained or explain_unknown(model, lines, sequences)
+        states = None if self.state is model.start() else [self.state] * len(lines)
+        logprobs = model.logprobs(sequences, states).tolist()
+        words, ends = model.vocab.decode(sequences.ids.tolist()), sequences.ends.tolist()
+        for line, start, end in zip(lines, [0, *ends], ends, strict=False):
+            tokens = words[start:end]
             oov = _unknown_words(model, line) if UNK in tokens else []
             if oov:
                 names = iter(oov)
                 tokens = [next(names) if token == UNK else token for token in tokens]
-            yield Score(line, sum(own), perplexity(sum(own), len(own)), tokens, own, oov)
+            yield _score(line, tokens, logprobs[start:end], oov)
+
+
+def _score(text: str, tokens: list[str], logprobs: list[float], oov: list[str]) -> Score:
+    logprob = sum(logprobs)
+    characters = min(count_characters(text), sum(map(token_width, tokens)))
+    bits = bits_per_character(logprob, sum(map(spelled_bytes, oov)), characters)
+    return Score(text, logprob, perplexity(logprob, len(tokens)), tokens, logprobs, oov, bits)
 
 
 def surprises(model: Model, text: str) -> list[Surprise]:
@@ -155,8 +221,8 @@ def _bare(word: str) -> str:
 
 def evaluate_lines(model: Model, lines: Iterable[str], stream: bool = False) -> Evaluation:
     """Every measure over a whole text. Blank lines are passed over, as they are in training."""
-    tokens = oov = characters = first = first_five = 0
-    known_logprob = unknown_logprob = spelling = 0.0
+    tokens = oov = characters = spelled = first = first_five = 0
+    known_logprob = unknown_logprob = 0.0
     states, explained = [model.start()] if stream else None, False
     for batch in in_batches(filter(str.strip, lines)):
         sequences = model.encode_lines(batch)
@@ -166,9 +232,9 @@ def evaluate_lines(model: Model, lines: Iterable[str], stream: bool = False) -> 
         explained = explained or explain_unknown(model, batch, sequences)
         unknown = sequences.ids == model.vocab.unk
         for line, ids in zip(batch, sequences.split(), strict=True):
-            characters += len(unicodedata.normalize("NFC", " ".join(line.split()))) + 1
-            for word in _unknown_words(model, line) if model.vocab.unk in ids else ():
-                spelling += SPELLING * (len(word.encode(errors="replace")) + 1) * (word != UNK)
+            characters += count_characters(line)
+            if model.vocab.unk in ids:
+                spelled += sum(map(spelled_bytes, _unknown_words(model, line)))
         if states:
             sequences = Sequences.of([sequences.ids])
         logprobs, places = ranked(model, sequences, states)
@@ -182,7 +248,7 @@ def evaluate_lines(model: Model, lines: Iterable[str], stream: bool = False) -> 
     if not tokens:
         raise UserError("there are no words to score; give a file with text in it")
     total = known_logprob + unknown_logprob
-    bits = float(spelling - total) / math.log(2) / characters
+    bits = bits_per_character(float(total), spelled, characters)
     without_oov = perplexity(known_logprob, tokens - oov)
     accuracy = first / tokens, first_five / tokens
     return Evaluation(perplexity(total, tokens), tokens, oov, without_oov, *accuracy, bits)
