@@ -63,7 +63,7 @@ def has_sentence_lines(model: Model) -> bool:
 
 @functools.lru_cache(8)
 def letter_case(model: Model) -> str:
-    """Whether nearly all of the model's words are in `lower` or `upper` case, or they are `mixed`."""
+    """`lower` or `upper`, if nearly all of the model's words are in that case; or `mixed`."""
     words = [word for word in lexicon(model).counts if word.lower() != word.upper()]
     for case, is_in_case in {"lower": str.islower, "upper": str.isupper}.items():
         if sum(map(is_in_case, words)) >= NEARLY_ALL * len(words):

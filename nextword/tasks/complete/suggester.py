@@ -60,9 +60,8 @@ class Suggester:
         left = 1 - sum(prob for _, prob in endings)
         merged = {key: Guess(word, left * prob) for key, (word, prob) in guesses.items()}
         for word, prob in endings:
-            merged[self.fold(word)] = Guess(
-                word, prob + merged.get(self.fold(word), Guess(word, 0)).prob
-            )
+            key = self.fold(word)
+            merged[key] = Guess(word, prob + (merged[key].prob if key in merged else 0))
         return dict(sorted(merged.items(), key=lambda item: -item[1].prob))
 
     def _names(self, ranker: Ranker, guesses: dict[str, Guess], prefix: str) -> list[str]:
