@@ -1,11 +1,10 @@
-"""The default recurrent model through Paddle and ONNX, beside the same network in PyTorch."""
+"""The default recurrent model in NumPy and as ONNX exports, beside the same network in PyTorch."""
 
 import sys
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import torch
 from common import arguments, medians, report, script, timed
 from torch.nn import functional as F
@@ -13,8 +12,6 @@ from torch.nn import functional as F
 import nextword
 from nextword.store.manifest import find_model
 from nextword.store.networks import export_onnx
-from nextword.tasks.predict import largest
-from nextword.tasks.score import evaluate
 from nextword.text.ptb import ptb_file
 
 arguments(__doc__)
@@ -53,20 +50,6 @@ def typing(model: nextword.LanguageModel) -> list:
     return top
 
 
-def bare_typing(session: onnxruntime.InferenceSession) -> list:
-    """As a caller in another language would: the export alone, with no nextword around it."""
-    memory = np.zeros((1, table.shape[1]), np.float32)
-    for word in ["<eos>", *typed]:
-        feed = {"words": np.array([[vocab.lookup(word)]]), "memory": memory}
-        [logits], memory = session.run(["logits", "next_memory"], feed)
-        powers = np.exp(logits - logits.max())
-        ids = largest(logits, 5)
-        top = list(
-            zip(vocab.decode(ids.tolist()), (powers[ids] / powers.sum()).tolist(), strict=True)
-        )
-    return top
-
-
 @torch.inference_mode()
 def torch_scoring() -> float:
     """In batches of 64 lines of like length, packed, so that no padding is computed."""
@@ -88,27 +71,21 @@ def scoring(model: nextword.LanguageModel) -> float:
 
 
 np.testing.assert_allclose(scoring(models["rnn"]), torch_scoring(), rtol=1e-5)
-sessions = {
-    name: onnxruntime.InferenceSession(f"ptb-{name}/step.onnx") for name in ("onnx", "int8")
-}
-calls = [torch_typing, *(partial(typing, m) for m in models.values())]
-calls += [partial(bare_typing, session) for session in sessions.values()]
+assert [word for word, _ in typing(models["rnn"])] == [word for word, _ in torch_typing()]
+
 # Each engine's threads spin for a while after its turn, so each has its rounds to itself.
-steps = [medians(call, rounds=21)[0] for call in calls]
-files = medians(torch_scoring, *(lambda m=m: scoring(m) for m in models.values()), rounds=1)
-report("PyTorch", f"step {steps[0] / 0.3:.3f} ms; the test file {files[0]:.2f} s")
-for (name, model), step, file in zip(models.items(), steps[1:4], files[1:], strict=True):
+[torch_step], [torch_file] = medians(torch_typing, rounds=15), medians(torch_scoring, rounds=1)
+report("PyTorch", f"step {1000 * torch_step / len(typed):.3f} ms; the test file {torch_file:.2f} s")
+for name, model in models.items():
+    [step] = medians(partial(typing, model), rounds=15)
+    [file] = medians(partial(scoring, model), rounds=1)
     command = [sys.executable, "-m", "nextword", "predict", f"ptb-{name}", "among a group of"]
-    [start] = medians(lambda command=command: timed(command), rounds=3)
+    [start] = medians(partial(timed, command), rounds=5)
+    tokens = len(model.core.encode_lines(lines).ids)
+    report(name, f"perplexity {np.exp(-scoring(model) / tokens):.2f}")
+    speed_up = torch_step / step
     report(
-        name,
-        f"perplexity {evaluate(model.core, model.core.encode_lines(lines).ids).perplexity:.2f}",
+        "  one step with top 5", f"{1000 * step / len(typed):.3f} ms, {speed_up:.2f} times as fast"
     )
-    report("  one step with top 5", f"{step / 0.3:.3f} ms, {steps[0] / step:.2f} times as fast")
-    report("  scoring the test file", f"{file:.2f} s, {files[0] / file:.2f} times as fast")
+    report("  scoring the test file", f"{file:.2f} s, {torch_file / file:.2f} times as fast")
     report("  process start to first answer", f"{start:.2f} s")
-for name, step in zip(sessions, steps[4:], strict=True):
-    report(
-        f"{name}, bare session, one step",
-        f"{step / 0.3:.3f} ms, {steps[0] / step:.2f} times as fast",
-    )

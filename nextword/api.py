@@ -15,6 +15,7 @@ from nextword.tasks.score import Evaluation, Score
 if TYPE_CHECKING:  # these bring libraries that the other tasks should not wait for
     from nextword.decoding.ctc.labels import Labels
     from nextword.tasks.check import Checker, Finding
+    from nextword.tasks.complete import Session
     from nextword.tasks.decode.decoder import Decoder
     from nextword.tasks.nbest import NBest
     from nextword.tasks.rescore import Weights
@@ -64,7 +65,8 @@ class LanguageModel:
 
     def stream(self, prompt: str | Context = "", **how: Any) -> Iterator[str]:
         """The same text a piece at a time, each with the space that should go before it."""
-        return next(generate.write(self.context(prompt), generate.GenerationConfig(**how)), iter(()))
+        config = generate.GenerationConfig(**how)
+        return next(generate.write(self.context(prompt), config), iter(()))
 
     def rescore(self, nbest: "NBest", weights: "Weights") -> dict[str, str]:
         """The best text for each id of {id: [(text, score), ...]}."""
@@ -76,6 +78,12 @@ class LanguageModel:
         from nextword.tasks.rescore import tune
 
         return tune(self.core, nbest, references)
+
+    def session(self, profile: str | Path | None = None) -> "Session":
+        """Autocomplete that learns one user's words, and keeps them in the folder `profile`."""
+        from nextword.tasks.complete import Session
+
+        return Session(self.core, profile)
 
     def decoder(self, labels: "Labels", **settings: Any) -> "Decoder":
         """A CTC decoder for an acoustic model with these labels. See docs/speech.md."""

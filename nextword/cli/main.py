@@ -2,7 +2,7 @@
 
 import argparse
 
-from nextword.cli import check, export, mix, predict, score, serve, speech
+from nextword.cli import check, complete, export, mix, predict, score, serve, speech
 from nextword.cli.flags import Commands, Input, Output
 from nextword.console import Parser, command, typed
 from nextword.store.outputs import check_outputs
@@ -21,7 +21,7 @@ def main() -> None:
 def parse_arguments() -> argparse.Namespace:
     parser = Parser(prog="nextword", description="Put a trained language model to work.")
     commands = Commands(parser)
-    for module in (predict, score, mix, speech, check, export, serve):
+    for module in (predict, complete, score, mix, speech, check, export, serve):
         module.add_commands(commands)
     flags, extra = parser.parse_known_args()
     # argparse loses words that follow a flag, as in `predict MODEL --top 3 some words`.

@@ -1,6 +1,7 @@
 """A neural model, recurrent or feed-forward, run from its inference programs."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
@@ -14,6 +15,7 @@ from nextword.text.vocab import Vocab
 Program: TypeAlias = Callable[..., list[np.ndarray]]
 
 MAX_ROWS, MAX_TOKENS = 64, 2048  # sequences and tokens in one run of the sequence program
+NO_MEMORY = np.empty(0, np.float32)
 MIN_OUTPUT_ROWS = 256  # fewer make the product with the word table slow
 
 
@@ -76,28 +78,31 @@ class NeuralModel(Model):
         return NeuralState([self.vocab.eos] * self.context, np.zeros(self.memory, np.float32))
 
     def advance(self, states: Sequence[State], tokens: Sequence[Ids]) -> list[State]:
-        result = list(states)
-        rows = [row for row, run in enumerate(tokens) if len(run)]
-        if self.memory:
-            self._evaluate([states[row] for row in rows])
-        for row in rows:
-            state, last = states[row], tokens[row][-self.context :]
-            memory = state.memory if self.memory else state.previous_memory
-            result[row] = NeuralState([*state.words, *last][len(last) :], memory)
-        if self.memory and (rows := [row for row in rows if len(tokens[row]) > 1]):
-            self._read([result[row] for row in rows], [tokens[row][:-1] for row in rows])
+        if not self.memory:
+            return [
+                NeuralState([*state.words, *run[-self.context :]][-self.context :], NO_MEMORY)
+                for state, run in zip(states, tokens, strict=True)
+            ]
+        self._evaluate(states)
+        result, unread = [], {}
+        for state, run in zip(states, tokens, strict=True):
+            result.append(NeuralState([run[-1]], state.memory) if len(run) else state)
+            if len(run) > 1:
+                unread[result[-1]] = run[:-1]
+        if unread:
+            self._read(list(unread), list(unread.values()))
         return result
 
     def next_logprobs(self, states: Sequence[State]) -> np.ndarray:
         if not len(states):
             return np.empty((0, len(self.vocab)), np.float32)
         logits, hidden, memory = self._run_last_words(self.programs.step, states)
-        peaks = logits.max(1, keepdims=True)
-        log_totals = np.log(np.exp(logits - peaks).sum(1, keepdims=True)) + peaks
-        for row, state in enumerate(states):
-            state.memory, state.hidden = memory[row], hidden[row]
-            state.log_total = log_totals.item(row)
-        logits -= log_totals
+        for row, state in enumerate(states):  # a row at a time, which stays in the cache
+            own = logits[row]
+            peak = own.item(own.argmax())
+            log_total = peak + math.log(np.exp(own - peak).sum())
+            own -= log_total
+            state.memory, state.hidden, state.log_total = memory[row], hidden[row], log_total
         return logits
 
     def candidate_logprobs(self, states: Sequence[State], candidates: Sequences) -> np.ndarray:
