@@ -8,7 +8,7 @@ from typing import Any
 
 from nextword import kenlm
 from nextword.errors import UserError, needs_extra
-from nextword.tasks.predict import words_beginning
+from nextword.tasks.words import lexicon
 
 with needs_extra("ctc"):
     from pyctcdecode.language_model import AbstractLanguageModel
@@ -50,9 +50,9 @@ class CtcModel(AbstractLanguageModel):
         return state
 
     def score_partial_token(self, partial_token: str) -> float:
-        core = self.model.core
-        tokens = core.tokenizer.tokens(partial_token)
-        if not tokens or len(words_beginning(core.vocab, tokens[-1])):
+        words, tokenizer = lexicon(self.model.core), self.model.core.tokenizer
+        tokens = tokenizer.tokens(partial_token) if words.closed else []
+        if not tokens or len(words.token_ids_beginning(tokens[-1])):
             return 0.0
         return self.unk_score_offset * max(1, len(partial_token) / AVERAGE_WORD_LENGTH)
 

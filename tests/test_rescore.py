@@ -55,3 +55,27 @@ def test_rescore_tunes_keeps_weights_and_reports_error_rates(run):
     assert out == "u1 the cat never purrs\n" and "25.00% before, 0.00% after" in err
     assert run("rescore", "counts", "nbest", "--weights", "w.json")[0] == out
     assert "--overwrite" in run("rescore", "counts", "nbest", *flags, status=2)[1]
+
+
+@pytest.mark.parametrize("arpa", [False, True])
+def test_tuning_subtracts_the_word_frequencies_that_the_recogniser_already_knows(arpa):
+    """The recogniser here favours common words, which the model would favour a second time."""
+    model = counted("a common\n" * 200 + "b common\n" * 6 + "b rare\n" * 4, order=2, arpa="lm.arpa")
+    model = nextword.load("lm.arpa") if arpa else model
+    nbest, truth = {}, {}
+    for id, lead in enumerate(np.linspace(-0.5, 2, 20)):
+        for first, right in [("a", "common"), ("b", "rare")]:
+            nbest[f"{first}{id}"] = [(f"{first} common", lead), (f"{first} rare", 0.0)]
+            truth[f"{first}{id}"] = f"{first} {right}"
+    weights = model.tune_rescore(nbest, truth)
+    assert weights.unigram < 0 and model.rescore(nbest, weights) == truth
+    assert model.rescore(nbest, weights[:3]) != truth
+
+
+def test_weights_files_are_checked(run):
+    Path("nbest").write_text("u\t1\t-1\tthe cat never barks\nu\t2\t-2\tthe cat never purrs\n")
+    Path("w").write_text('{"model": 1, "length": 0, "unknown": 0}')
+    assert run("rescore", "counts", "nbest", "--weights", "w")[0] == "u the cat never purrs\n"
+    for text in ("[1, 0, 0]", '{"model": 1}', '{"model": NaN, "length": 0, "unknown": 0}', "{"):
+        Path("w").write_text(text)
+        assert "JSON" in run("rescore", "counts", "nbest", "--weights", "w", status=2)[1]

@@ -12,6 +12,7 @@ from nextword.options import add_flags, from_flags
 from nextword.store.load import open_model
 from nextword.tasks.decode.settings import DecodeSettings
 from nextword.tasks.nbest import read_nbest, read_references
+from nextword.tasks.weights import read_weights
 
 
 def add_commands(commands: Commands) -> None:
@@ -44,24 +45,22 @@ def _add_weight_flags(parser: Parser, development: str, required: bool) -> None:
 def decode(flags: Namespace) -> None:
     """Turn a CTC acoustic model's logits into text, and print `id text`."""
     from nextword.decoding.ctc.logits import LogitsFile
-    from nextword.tasks.decode.decoder import DEFAULT_WEIGHTS, Decoder
-    from nextword.tasks.rescore import read_weights
+    from nextword.tasks.decode.decoder import Decoder
+    from nextword.tasks.decode.fusion import FusionWeights
 
     utterances = LogitsFile(flags.logits)
     references = flags.ref and read_references(flags.ref, utterances, flags.encoding)
     decoder = Decoder(
         open_model(flags.model),
         flags.labels,
-        read_weights(flags.weights) if flags.weights else DEFAULT_WEIGHTS,
+        read_weights(flags.weights, FusionWeights._fields) if flags.weights else FusionWeights(),
         listed(flags.hotwords, flags),
         **dataclasses.asdict(from_flags(DecodeSettings, flags)),
     )
     if flags.tune:
         development = LogitsFile(flags.tune[0])
         decoder.tune(development, read_references(flags.tune[1], development, flags.encoding))
-        log.info("Weights: model %.4g, length %.4g, unknown %.4g", *decoder.weights)
-    if flags.save_weights:
-        write_json(Path(flags.save_weights), decoder.weights._asdict())
+    _report_weights(decoder.weights._asdict(), flags)
 
     best = {}
     lists = decoder.nbest_batch(utterances, 1 if flags.nbest is None else flags.nbest)
@@ -90,11 +89,10 @@ def rescore(flags: Namespace) -> None:
         truth = read_references(flags.tune[1], development, flags.encoding)
         model = open_model(flags.model)
         weights = task.tune(model, development, truth, lambda lists: progress(lists, "lists"))
-        log.info("Weights: model %.4g, length %.4g, unknown %.4g", *weights)
     else:
-        weights, model = task.read_weights(flags.weights), open_model(flags.model)
-    if flags.save_weights:
-        write_json(Path(flags.save_weights), weights._asdict())
+        weights = task.Weights(*read_weights(flags.weights, task.Weights._fields))
+        model = open_model(flags.model)
+    _report_weights(weights._asdict(), flags)
 
     best = {}
     for id, text in progress(task.rescore(model, nbest, weights), "lists", len(nbest)):
@@ -103,6 +101,13 @@ def rescore(flags: Namespace) -> None:
     if references:
         first = {id: max(own, key=lambda h: h.score).text for id, own in nbest.items()}
         _report_error_rates(first, best, references)
+
+
+def _report_weights(weights: Mapping[str, float], flags: Namespace) -> None:
+    if flags.tune:
+        log.info("Weights: %s", ", ".join(f"{name} {value:.4g}" for name, value in weights.items()))
+    if flags.save_weights:
+        write_json(Path(flags.save_weights), weights)
 
 
 def _folded(texts: Mapping[str, str]) -> dict[str, str]:

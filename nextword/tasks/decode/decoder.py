@@ -11,13 +11,13 @@ from nextword.decoding.ctc.labels import Alphabet, Labels
 from nextword.decoding.ctc.search import Search, SearchSpace, Word, label_table
 from nextword.errors import UserError
 from nextword.models.base import Model
-from nextword.tasks.decode.fusion import Fusion, History, Hotwords
-from nextword.tasks.decode.lexicon import Lexicon
+from nextword.tasks.decode.fusion import Fusion, FusionWeights, History
+from nextword.tasks.decode.hotwords import Hotwords
 from nextword.tasks.decode.settings import MAX_BEAM, DecodeSettings
-from nextword.tasks.rescore import Weights, fit_weights
+from nextword.tasks.decode.spoken import LETTER_LOGPROB, UNKNOWN_LOGPROB, SpokenLexicon
+from nextword.tasks.weights import fit_weights
 from nextword.tasks.wer import word_errors
 
-DEFAULT_WEIGHTS = Weights(model=0.8, length=1.0, unknown=0.0)
 BATCH_PREFIXES, BATCH_CELLS = 1 << 14, 1 << 24  # in all beams, and in all logits, of one batch
 TUNING_ROUNDS, TUNING_NBEST = 3, 20
 
@@ -39,13 +39,13 @@ class Decoder:
         self,
         model: Model,
         labels: Labels,
-        weights: Sequence[float] = DEFAULT_WEIGHTS,
+        weights: Sequence[float] = FusionWeights(),
         hotwords: Iterable[str] = (),
         **settings: Any,
     ) -> None:
-        self.settings, self.weights = DecodeSettings(**settings), Weights(*weights)
+        self.settings, self.weights = DecodeSettings(**settings), FusionWeights(*weights)
         self.alphabet = Alphabet(labels)
-        self.lexicon = Lexicon(model, self.alphabet)
+        self.lexicon = SpokenLexicon(model, self.alphabet)
         self.hotwords = Hotwords([hotwords] if isinstance(hotwords, str) else list(hotwords))
         self._labels = label_table(self.alphabet)
         self._lookahead = self.lexicon.lookahead(self.hotwords.words, self.settings.hotword_weight)
@@ -71,7 +71,7 @@ class Decoder:
         """Begin an utterance whose logits arrive in chunks."""
         return Stream(self, count)
 
-    def tune(self, utterances: Mapping[str, Any], references: Mapping[str, str]) -> Weights:
+    def tune(self, utterances: Mapping[str, Any], references: Mapping[str, str]) -> FusionWeights:
         """Fit `weights` for the fewest word errors on a development set, and return them.
 
         As in minimum error rate training, each round decodes with the weights so far, and fits new
@@ -95,7 +95,7 @@ class Decoder:
                 for id, own in features.items()
             ]
             tables = [np.array(list(own.values())) for own in features.values()]
-            trial.weights = fit_weights(tables, errors)
+            trial.weights = FusionWeights(*fit_weights(tables, errors))
         self.weights = trial.weights
         return self.weights
 
@@ -128,9 +128,9 @@ class Decoder:
         scoring = Scoring(
             model,
             length,
-            0.0 if lexicon.spells else unknown,
-            lexicon.unknown_logprob,
-            lexicon.letter_logprob,
+            unknown if lexicon.words.closed else 0.0,
+            UNKNOWN_LOGPROB,
+            LETTER_LOGPROB,
             float(settings.beam_threshold),
             count,
         )

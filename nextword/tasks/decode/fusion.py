@@ -1,43 +1,23 @@
 """Shallow fusion: the language model's weighted score of each word, and the hotwords' boost."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from nextword.models.base import Sequences, State
-from nextword.tasks.decode.lexicon import LOWEST_LOGPROB, Lexicon, Tokens, lead_after
-from nextword.tasks.rescore import Weights
-from nextword.tasks.wer import words_of
+from nextword.tasks.decode.hotwords import Hotwords, Match
+from nextword.tasks.decode.spoken import HOTWORD_LOGPROB, LOWEST_LOGPROB, SpokenLexicon, Tokens
 
 
-class Hotwords:
-    """Counts the words of the listed phrases in a text. The words of a phrase in progress count
-    too, which keeps it in the beam, and are taken back if it is not finished."""
+class FusionWeights(NamedTuple):
+    """A transcript ranks by its acoustic log-probability, plus these times its features."""
 
-    def __init__(self, phrases: Iterable[str]) -> None:
-        self.words = [word for phrase in phrases for word in words_of(phrase)]
-        self.phrases = {tuple(words_of(phrase.casefold())) for phrase in phrases}
-        self.starts = {phrase[:n] for phrase in self.phrases for n in range(1, len(phrase) + 1)}
-        self.folded = {word.casefold() for word in self.words}
-
-    def read(self, match: "Match", word: str) -> "Match":
-        """`match` with a word added."""
-        words, paid, count = match
-        for part in words_of(word.casefold()):
-            words = (*words, part)
-            while words and words not in self.starts:
-                words, paid = words[1:], max(paid - 1, 0)
-            for first in range(len(words)):
-                if words[first:] in self.phrases:
-                    count, paid = count + len(words) - max(paid, first), len(words)
-                    break
-        return words, paid, count
-
-
-# The last words, which begin a phrase; how many of them are already counted; and the count.
-Match = tuple[tuple[str, ...], int, int]
+    model: float = 0.9  # the language model's natural log-probability
+    length: float = -1.0  # words
+    unknown: float = -3.0  # unknown words
 
 
 @dataclass(slots=True)
@@ -46,11 +26,11 @@ class History:
 
     state: State
     unread: Tokens = ()
-    lead: str = ""
+    word: str = ""  # the last that has tokens
     logprob: float = 0.0
     length: int = 0
     unknown: int = 0
-    match: Match = ((), 0, 0)
+    match: Match = Match()
     score: float = 0.0
 
 
@@ -58,8 +38,8 @@ class History:
 class Fusion:
     """The search's scorer."""
 
-    lexicon: Lexicon
-    weights: Weights
+    lexicon: SpokenLexicon
+    weights: FusionWeights
     hotwords: Hotwords
     hotword_weight: float
 
@@ -71,7 +51,7 @@ class Fusion:
         """Each history with its word added. A word's probability is the sum over its forms, of
         which the model goes on from the likeliest."""
         self._catch_up(histories)
-        choices = [self.lexicon.tokens(h.lead, w) for h, w in zip(histories, words, strict=True)]
+        choices = [self.lexicon.tokens(h.word, w) for h, w in zip(histories, words, strict=True)]
         states = [h.state for h, forms in zip(histories, choices, strict=True) for _ in forms]
         logprobs = iter(self._logprobs(states, [form for forms in choices for form in forms]))
         unk, result = self.lexicon.model.vocab.unk, []
@@ -83,20 +63,20 @@ class Fusion:
             unknown, match = unk in tokens, before.match
             if self.hotwords.words:
                 match = self.hotwords.read(match, word)
-                if word.casefold() in self.hotwords.folded:
-                    logprob, unknown = max(logprob, self.lexicon.unknown_logprob), False
+                if match.words and (unknown or word not in self.lexicon.probs):
+                    logprob, unknown = max(logprob, HOTWORD_LOGPROB), False
             if unknown:
-                logprob = min(logprob + self.lexicon.unknown_offset, 0) + self.lexicon.spell(word)
+                logprob = self.lexicon.unknown_logprob(word, logprob)
             after = History(
                 before.state,
                 tokens,
-                lead_after(word) if tokens else before.lead,
+                word if tokens else before.word,
                 before.logprob + logprob,
                 before.length + bool(tokens),
                 before.unknown + unknown,
                 match,
             )
-            after.score = self._score(after, len(match[0]) - match[1] + match[2])
+            after.score = self._score(after, match.finished + match.pending)
             result.append(after)
         return result
 
@@ -108,7 +88,7 @@ class Fusion:
         result = []
         for before, logprob in zip(histories, logprobs.tolist(), strict=True):
             after = History(None, (), "", before.logprob + logprob, before.length, before.unknown)
-            after.score = self._score(after, before.match[2])
+            after.score = self._score(after, before.match.finished)
             result.append(after)
         return result
 

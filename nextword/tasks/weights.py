@@ -1,0 +1,65 @@
+"""The weights that combine a recogniser with a language model, and how they are fitted."""
+
+import json
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from nextword.errors import UserError
+
+SHARPNESS = 10  # the standard deviation that scores are scaled to, before the softmax
+STEP_SIZES = (2, 1, 0.5, 0.25, 0.25, 0.1, 0.1, 0.05, 0.02)  # in standard deviations
+MULTIPLES = (0, 1, -1, 2, -2, 4, -4)  # of a step, that a line search tries
+
+
+def read_weights(path: str, names: Sequence[str]) -> list[float]:
+    """The numbers of a JSON object, in the order of `names`. Only `unigram` may be left out."""
+    try:
+        saved = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is not JSON ({error}); mend it, or tune again") from None
+    try:
+        weights = [float({"unigram": 0, **saved}[name]) for name in names]
+        if all(map(math.isfinite, weights)) and saved.keys() <= set(names):
+            return weights
+    except (ValueError, KeyError, TypeError, OverflowError):
+        pass
+    raise UserError(
+        f"{path} should be JSON with numbers for {', '.join(names)}; tune again with this command"
+    )
+
+
+def fit_weights(tables: Sequence[np.ndarray], errors: Sequence[Sequence[int]]) -> list[float]:
+    """The weights of each column but the first, for the fewest expected errors (minimum risk
+    training). A table has a row for each hypothesis of a list. Its first column has weight 1, and
+    its second a weight that is never negative.
+
+    A hard choice of the best hypothesis would make a jagged objective that fits the noise of the
+    list. So each hypothesis counts in proportion to a softmax of its combined score.
+    """
+    sizes = [len(table) for table in tables]
+    starts, wrong = np.cumsum([0, *sizes[:-1]]), np.concatenate(errors)
+    table = np.concatenate([own - own.mean(0) for own in tables])
+    spread = np.where(table.std(0) > 1e-9, table.std(0), 1)
+    table /= spread
+    features = table[:, 1:]
+
+    def expected_errors(weights: np.ndarray) -> float:
+        scores = table[:, 0] + features @ weights
+        scores *= SHARPNESS / (scores.std() or 1)
+        shares = np.exp(scores - np.repeat(np.maximum.reduceat(scores, starts), sizes))
+        return (np.add.reduceat(shares * wrong, starts) / np.add.reduceat(shares, starts)).sum()
+
+    # The features are correlated, so the search goes along directions in which they are not.
+    count = features.shape[1]
+    covariance = features.T @ features / len(table) + 0.01 * np.eye(count)
+    directions = np.linalg.inv(np.linalg.cholesky(covariance))
+    directions[:, ~features.any(0)] = 0
+    weights, lowest = np.zeros(count), [0] + [-np.inf] * (count - 1)
+    for step in STEP_SIZES:
+        for direction in directions:
+            tries = [np.maximum(weights + n * step * direction, lowest) for n in MULTIPLES]
+            weights = min(tries, key=expected_errors)
+    return (weights * spread[0] / spread[1:]).tolist()
