@@ -40,11 +40,11 @@ def infer(model: Model, prefixes: list[str], settings: Settings, first: int = 0)
         config = GenerationConfig(beam_size=settings.beam_size, max_length=settings.max_length)
         for row, endings in enumerate(search(contexts, config)):
             yield f"{first + at + row}\t{' '.join(contexts[row].text.split())}"
-            for beam, pieces in endings:
-                text = "".join(pieces).lstrip(" ")
+            for logprob, pieces, rest, ids in endings:
+                text = "".join(pieces)
                 if model.tokenizer.pretokenized:  # so that it scores as it is printed
-                    text = " ".join(model.vocab.decode(beam.ids))
-                yield f"{beam.logprob:.4f}\t{text}"
+                    text = " ".join([rest, *model.vocab.decode(ids)])
+                yield f"{logprob:.4f}\t{text.strip(' ')}"
             yield ""
 
 

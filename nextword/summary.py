@@ -42,8 +42,8 @@ def print_samples(model: Model, path: Path, prompts: Sequence[str]) -> None:
     for prompt, words in zip(prompts, predict_batch(contexts, top=4), strict=True):
         print(f"  {prompt} → " + "  ".join(f"{word} {prob:.0%}" for word, prob in words))
     [endings] = search(contexts[:1], GenerationConfig(beam_size=5, max_length=20))
-    for _, pieces in endings[:1]:
-        print(f"  {prompts[0]} … {''.join(pieces).lstrip(' ')}")
+    for ending in endings[:1]:
+        print(f"  {prompts[0]} … {''.join(ending.pieces).lstrip(' ')}")
     print_try_next(path, prompts[0])
 
 

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nextword.decoding.beam import beam_search
+from nextword.decoding.processors import compose, suppress, suppress_first
 from nextword.decoding.sampling import keep_top_k, keep_top_p, make_sampler
 from nextword.decoding.topk import largest
 from nextword.models.base import Model
@@ -98,3 +99,27 @@ def test_sampling_draws_from_the_right_distribution(temperature, truncations, ex
     sampler = make_sampler(np.random.default_rng(0), temperature, truncations)
     draws = [sampler(np.log([0.5, 0.3, 0.15, 0.05])) for _ in range(4000)]
     assert np.bincount(draws, minlength=4) / 4000 == pytest.approx(expected, abs=0.025)
+
+
+def test_a_beam_wider_than_one_batch_finds_the_same(monkeypatch):
+    model, states, batches = Dice(3), [(), (2,), (4, 3)], []
+    whole = beam_search(model, states, 20, max_length=4)
+    next_logprobs = model.next_logprobs
+    monkeypatch.setattr(
+        model, "next_logprobs", lambda s: batches.append(len(s)) or next_logprobs(s)
+    )
+    monkeypatch.setattr("nextword.decoding.beam.CELLS", 7 * len(model.vocab))
+    assert beam_search(model, states, 20, max_length=4) == whole
+    assert max(batches) == 7
+
+
+def test_processors_compose_and_leave_a_beams_score_true():
+    def favour_c(generated, scores):
+        scores[4] += 50
+
+    model = Dice(1)
+    [[beam]] = beam_search(
+        model, [()], 1, 3, [compose([favour_c, suppress_first([4])]), suppress([2])]
+    )
+    assert beam.ids == (3, 4, 4)
+    assert (pytest.approx(beam.logprob), beam.ids) in exhaustive(model, (), 3)

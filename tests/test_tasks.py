@@ -1,18 +1,24 @@
 """Predicting, scoring, generating and vectors, through the Python API."""
 
 import math
+import subprocess
+import sys
+import threading
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import farm
+from conftest import ROOT, farm
 from hypothesis import given
 from hypothesis import strategies as st
 
 import lm_count
 import nextword
 from nextword import UserError
+from nextword.tasks.vectors import Vectors
+from nextword.text.tokenizers import make_tokenizer
+from nextword.text.vocab import Vocab
 
 
 @pytest.fixture(scope="module", params=["gru", "ngram", "counts", "arpa", "mixture", "onnx-gru"])
@@ -139,3 +145,28 @@ def test_typing_after_a_long_text_rereads_it_at_most_once(monkeypatch):
 def test_a_little_english_does_not_let_a_chinese_model_loop():
     model = counted("好的好的好的好的好的好的好的\n" * 9 + "他说ok go\n")
     assert "好的好的好的" not in model.generate(temperature=0, min_length=30)
+
+
+def test_a_word_not_known_as_typed_stands_for_its_commonest_form(caplog):
+    words = ["<unk>", "<eos>", "LONDON", "London", "PARIS", "Paris", "don't", "can't", "\u200e"]
+    table = np.eye(4, dtype=np.float32)[[0, 0, 1, 2, 1, 2, 3, 3, 3]]
+    vectors = Vectors(Vocab(words, [1, 1, 2, 90, 1, 9, 5, 5, 5]), make_tokenizer("words"), table)
+    with caplog.at_level("INFO", "nextword"):
+        assert vectors.similar("london", 1)[0].word == "Paris"
+    assert "London" in caplog.text
+    assert vectors.similar("LONDON", 1)[0].word == "PARIS"
+    assert [word for word, cosine in vectors.similar("Don’t") if cosine > 0.9] == ["can't"]
+
+
+def test_infer_answers_each_line_before_the_next_is_sent(models):
+    command = [sys.executable, ROOT / "infer.py", "--model", models("counts"), "--input", "-"]
+    pipes = dict(stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    with subprocess.Popen(command, **pipes) as process:
+        watchdog = threading.Timer(60, process.kill)
+        watchdog.start()
+        answers = []
+        for animal in ("owl", "dog"):
+            print(f"the {animal} often", file=process.stdin, flush=True)
+            answers.append(process.stdout.readline())
+        watchdog.cancel()
+    assert answers == ["hoots\n", "barks\n"]

@@ -211,7 +211,7 @@ def joined(parts, separators, fewest=1):
 # Every part of a secret has a q or a 7, and nothing around it does.
 NAMES = ["q", "qü", "qu\u0308", "Q7", "qж", "q\u200eq", "q_q", "q" * 40]
 HOSTS = joined(["q", "qü", "q-q", "7q"], ".").map(lambda host: host + ".qq")
-emails = st.builds("{}@{}".format, joined(NAMES, ".+-'’%&="), HOSTS)
+emails = st.builds("{}@{}".format, joined(NAMES, ".+-'’%&="), HOSTS | st.just("qq"))
 urls = st.builds(
     "{}{}/{}".format,
     st.sampled_from(["http://", "HTTPS://", "www.", "ftp://", "https://q:q@", ""]),

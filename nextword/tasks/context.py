@@ -36,7 +36,7 @@ class Context(NamedTuple):
     def shorten(self, characters: int) -> "Context":
         """This context without its last characters."""
         text = self.text[: len(self.text) - characters]
-        if len(text) <= self.stable[0] and (len(text) < self.stable[0] or text[-1:] != " "):
+        if len(text) < self.stable[0] or self.model.tokenizer.character_level:
             return self._replace(stable=(0, NOTHING))._with_text(text)
         return self._with_text(text)
 

@@ -3,11 +3,12 @@
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from nextword.decoding import processors, sampling
-from nextword.decoding.beam import Beam, beam_search
+from nextword.decoding.beam import beam_search
 from nextword.decoding.processors import MAX_WORD_TOKENS, Processor
 from nextword.errors import UserError
 from nextword.models.base import Model
@@ -46,7 +47,21 @@ class GenerationConfig(Options):
             raise UserError("beam search ends one line; leave out --lines or --beam-size")
 
 
-Writing = GenerationConfig  # until its callers have moved
+class Ending(NamedTuple):
+    """One way to end a line."""
+
+    logprob: float
+    pieces: list[str]  # its text
+    rest: str  # what it adds to a word that the prompt left unfinished
+    ids: tuple[int, ...]  # the tokens after that
+
+
+class _Start(NamedTuple):
+    """A prompt, after any half-typed word has been finished by the characters `rest`."""
+
+    context: Context
+    rest: str = ""
+    logprob: float = 0.0  # of `rest`
 
 
 def write(
@@ -57,37 +72,37 @@ def write(
     `prefix` is a half-typed word after the context. Each text then begins with its rest.
     """
     if config.beam_size:
-        [beams] = search([context], config, prefix)
-        return (iter(pieces) for _, pieces in beams[:count])
+        [endings] = search([context], config, prefix)
+        return (iter(ending.pieces) for ending in endings[:count])
     seeds = (None if config.seed is None else (config.seed, number) for number in range(count))
     return (_sample(context, config, prefix, np.random.default_rng(seed)) for seed in seeds)
 
 
 def search(
     contexts: Sequence[Context], config: GenerationConfig, prefix: str = ""
-) -> list[list[tuple[Beam, list[str]]]]:
-    """For each context, the distinct endings that beam search finds, with their pieces of text.
+) -> list[list[Ending]]:
+    """For each context, the distinct endings that beam search finds, best first.
 
     Several contexts are searched together only if there are no bans, which depend on the context.
     """
     assert config.beam_size and (len(contexts) == 1 or not config.ban)
     model = contexts[0].model
     greedy = sampling.make_sampler(np.random.default_rng(), temperature=0)
-    begun = [_finish_word(context, config, prefix, greedy) for context in contexts]
+    starts = [_finish_word(context, config, prefix, greedy) for context in contexts]
     longest = config.max_length
     if model.tokenizer.open_vocabulary:
         longest = (config.max_length + 1) * MAX_WORD_TOKENS  # a processor counts the words
-    results: list[list[tuple[Beam, list[str]]]] = []
-    for finished_word, grouped in itertools.groupby(begun, lambda pair: bool(pair[1])):
+    results: list[list[Ending]] = []
+    for finished_word, grouped in itertools.groupby(starts, lambda start: bool(start.rest)):
         group = list(grouped)
-        constraints = _constraints(group[0][0], config, finished_word)
-        states = [context.state for context, _ in group]
+        constraints = _constraints(group[0].context, config, finished_word)
+        states = [start.context.state for start in group]
         found = beam_search(model, states, config.beam_size, longest, constraints, min_length=0)
-        for (context, rest), beams in zip(group, found, strict=True):
-            distinct: dict[str, tuple[Beam, list[str]]] = {}
-            for beam in beams:
-                pieces = list(_pieces(context, rest, beam.ids))
-                distinct.setdefault("".join(pieces), (beam, pieces))
+        for start, beams in zip(group, found, strict=True):
+            distinct: dict[str, Ending] = {}
+            for logprob, ids in beams:
+                ending = Ending(start.logprob + logprob, list(_pieces(start, ids)), start.rest, ids)
+                distinct.setdefault("".join(ending.pieces), ending)
             results.append(list(distinct.values()))
     return results
 
@@ -101,29 +116,30 @@ def _sample(
     if config.top_p < 1:
         truncations.append(sampling.keep_top_p(config.top_p))
     sampler = sampling.make_sampler(rng, config.temperature, truncations)
-    context, rest = _finish_word(context, config, prefix, sampler)
-    processor = processors.compose(_constraints(context, config, finished_word=bool(rest)))
-    ids = sampling.sample(context.model, context.state, sampler, processor, config.lines)
-    return _pieces(context, rest, ids)
+    start = _finish_word(context, config, prefix, sampler)
+    processor = processors.compose(_constraints(start.context, config, bool(start.rest)))
+    ids = sampling.sample(context.model, start.context.state, sampler, processor, config.lines)
+    return _pieces(start, ids)
 
 
 def _finish_word(
     context: Context, config: GenerationConfig, prefix: str, sampler: sampling.Sampler
-) -> tuple[Context, str]:
-    """Choose a known word to finish one that is half typed. Returns the context after that word,
-    and the characters added."""
+) -> _Start:
+    """Choose a known word to finish one that is half typed."""
     if context.model.tokenizer.character_level:
-        return context.extend(prefix), ""
+        return _Start(context.extend(prefix))
     before, stem = context.split_unfinished()
-    if not stem + prefix:
-        return context, ""
+    typed = stem + prefix
+    if not typed:
+        return _Start(context)
     banned = make_bans(offered(context.model), config.ban).after(before.prompt.ids)
-    words = before.next_word().top(PREFIX_CANDIDATES, stem + prefix, banned=banned)
-    rest = ""
-    if words:
-        word = words[sampler(np.array([logprob for _, logprob in words]))][0]
-        rest = word[len(stem + prefix) :]
-    return context.extend(prefix + rest), rest
+    following = before.next_word()
+    words = following.top(PREFIX_CANDIDATES, typed, banned=banned)
+    if not words:
+        return _Start(context.extend(prefix))
+    word, logprob = words[sampler(np.array([logprob for _, logprob in words]))]
+    rest = word[len(typed) :]
+    return _Start(context.extend(prefix + rest), rest, logprob - following.prefix_logprob(typed))
 
 
 def _constraints(
@@ -161,9 +177,9 @@ def _no_repeat_size(model: Model, config: GenerationConfig) -> int:
     return NO_REPEAT_LETTERS if spaces > MIN_SPACE_SHARE * counts.sum() else NO_REPEAT
 
 
-def _pieces(context: Context, rest: str, ids: Iterable[int]) -> Iterator[str]:
-    if rest:
-        yield rest
-    model = context.model
+def _pieces(start: _Start, ids: Iterable[int]) -> Iterator[str]:
+    if start.rest:
+        yield start.rest
+    model = start.context.model
     tokens = (model.vocab.words[id] for id in ids)
-    yield from filter(None, model.tokenizer.spaced(tokens, after=context.text))
+    yield from filter(None, model.tokenizer.spaced(tokens, after=start.context.text))

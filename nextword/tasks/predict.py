@@ -66,7 +66,3 @@ def top_words(model: Model, logprobs: Any, count: int) -> Any:  # until its call
     from nextword.tasks.words.next_word import NextToken
 
     return [NextToken(token_lexicon(model), row).top(count) for row in logprobs]
-
-
-def words_beginning(vocab: Any, prefix: str) -> Any:  # until its callers have moved
-    return [id for id, word in enumerate(vocab.words) if word.lower().startswith(prefix.lower())]

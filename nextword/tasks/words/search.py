@@ -22,6 +22,8 @@ from nextword.tasks.words.lexicon import SpelledLexicon, Spelling, is_word
 from nextword.tasks.words.next_word import NextWord
 
 NEGLIGIBLE = math.log(1e-3)  # a term this small, relative to its sum, is left out
+TINY = 1e-30  # stands for a probability of zero
+SECOND_SPELLING = math.log(2)  # the most that it can add to a word's log-probability
 MIN_BRANCHES = 64  # children of a trie node that the search considers
 CACHED_TRIES = 4096
 JOINERS = {"letter": "'’-", "digit": "'’-.,:"}  # marks that may stand inside a word, as in don't
@@ -103,9 +105,10 @@ class NextSpelledWord(NextWord):
         self.lexicon, self.tables, self.model = lexicon, _TABLES[lexicon], model
         last = lexicon.surfaces[history[-1]] if len(history) else ""
         self.after_word = lexicon.tokenizer.is_open_ended(last)
-        if self.after_word:
-            row -= _log(np.exp(row) @ self.tables.ends_word)
         self.visits: dict[Spelling, Visit] = {(): Visit(state, row)}
+        if self.after_word:  # condition on that word having ended
+            [endings] = self._endings([((), last)])
+            row[:] = np.log(np.maximum(endings, TINY) / max(endings.sum(), TINY))
         self.line_end, self.unknown = row.item(lexicon.vocab.eos), row.item(lexicon.vocab.unk)
 
     def top(
@@ -116,23 +119,21 @@ class NextSpelledWord(NextWord):
         order = itertools.count()  # breaks ties
         frontier: list[tuple[float, int, Trie]] = []
         nodes = [self.tables.trie(fold(prefix), words_only, self.after_word)]
-        floor = -math.inf  # the score of the worst word that would be returned
+        floor = -math.inf  # a spelling must beat this to matter
         while nodes:
             ending = [(n.path, n.word) for n in nodes if n.word and fold(n.word) not in banned]
             self._visit([n.path for n in nodes if len(n.branches[0])] + self._open(ending))
             for (_, word), logprob in zip(ending, self._spelling_logprobs(ending), strict=True):
                 found[word] = max(logprob, found.get(word, -math.inf))
             if len(found) >= count > 0:
-                floor = heapq.nlargest(count, found.values())[-1]
+                floor = heapq.nlargest(count, found.values())[-1] - SECOND_SPELLING
             for node in nodes:
                 for bound, child in self._children(node, max(MIN_BRANCHES, 4 * count), floor):
                     heapq.heappush(frontier, (-bound, next(order), child))
             nodes = []
             while frontier and len(nodes) <= count and -frontier[0][0] > floor:
                 nodes.append(heapq.heappop(frontier)[2])
-        words = list(found)
-        # Another spelling of a word can at most double its probability.
-        words = [word for word in words if found[word] >= floor - math.log(2)]
+        words = [word for word, logprob in found.items() if logprob >= floor]
         logprobs = self.logprobs(words, [found[word] for word in words])
         return [(words[at], logprobs.item(at)) for at in largest(logprobs, count).tolist()]
 
@@ -199,21 +200,28 @@ class NextSpelledWord(NextWord):
 
     def _spelling_logprobs(self, spelled: list[tuple[Spelling, str]]) -> list[float]:
         """For each spelling of a word: the log-probability of its tokens, and of its end."""
-        ends, joined = {}, []
-        for ids in self._open(spelled):
-            row = self.visits[ids].row
-            ends[ids] = float(np.exp(row) @ self.tables.ends_word)
-            kind = "digit" if self.lexicon.surfaces[ids[-1]][-1].isdigit() else "letter"
-            for id, joins in self.tables.joins[kind]:
-                if row[id] > _log(ends[ids]) + NEGLIGIBLE:
-                    joined.append((ids, id, joins))
-        # A hyphen or an apostrophe ends the word only if no letter follows it.
-        self._visit((*ids, id) for ids, id, _ in joined)
-        for ids, id, joins in joined:
-            goes_on = np.exp(self.visits[(*ids, id)].row[joins]).sum()
-            ends[ids] -= math.exp(self.visits[ids].row[id]) * float(goes_on)
-        return [self._path_logprob(ids) + _log(ends.get(ids, 1.0)) for ids, _ in spelled]
+        paths = self._open(spelled)
+        endings = self._endings([(ids, self.lexicon.surfaces[ids[-1]]) for ids in paths])
+        ends = {ids: _log(row.sum()) for ids, row in zip(paths, endings, strict=True)}
+        return [self._path_logprob(ids) + ends.get(ids, 0.0) for ids, _ in spelled]
+
+    def _endings(self, words: list[tuple[Spelling, str]]) -> list[np.ndarray]:
+        """For each path and the text it ends in: the probability that each token comes next and
+        ends the word. A hyphen or an apostrophe does so only if no letter follows it."""
+        endings, joined = [], []
+        for path, text in words:
+            probs = np.exp(self.visits[path].row)
+            probs *= self.tables.ends_word
+            endings.append(probs)
+            least = probs.sum() * math.exp(NEGLIGIBLE)
+            for id, joins in self.tables.joins["digit" if text[-1].isdigit() else "letter"]:
+                if probs[id] > least:
+                    joined.append(((*path, id), joins, probs))
+        self._visit(path for path, _, _ in joined)
+        for path, joins, probs in joined:
+            probs[path[-1]] *= np.exp(self.visits[path].row) @ ~joins
+        return endings
 
 
 def _log(probability: float) -> float:
-    return math.log(max(probability, 1e-30))
+    return math.log(max(probability, TINY))

@@ -1,8 +1,5 @@
 """Choosing a tokeniser to suit a text."""
 
-from dataclasses import dataclass
-from typing import Any
-
 from nextword.text.tokenizers.base import Tokenizer
 from nextword.text.tokenizers.patterns import UNSPACED, pattern
 
@@ -12,19 +9,10 @@ ATTACHED_MARK = r"[\w'’\"”][\p{Term}--.](?=['’\"”)]*\s)|\w\.['’\"”)]
 DETACHED_MARK = r"\s\p{Term}(?=\s)"
 
 
-@dataclass(frozen=True)
 class AutoTokenizer(Tokenizer):
     """Holds the options until `train_tokenizer` has seen the text and picked a kind."""
 
-    kind: str = "auto"
-    revision: int = 0
-
-    def __new__(
-        cls, kind: str = "auto", revision: int = 0, **fields: Any
-    ) -> Any:  # until encoded.py has moved
-        from nextword.text.tokenizers import KINDS
-
-        return super().__new__(cls) if kind == "auto" else KINDS[kind](**fields)
+    kind = "auto"
 
     def _piece_pattern(self) -> str:
         raise TypeError("train_tokenizer must settle `auto` before it is used")

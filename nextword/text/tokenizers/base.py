@@ -42,7 +42,7 @@ class Span(NamedTuple):
 
 def learnt(default: Any) -> Any:
     """A field that `train` sets. Tokenisers that differ only in these are interchangeable."""
-    return field(default_factory=lambda: default, compare=False)
+    return field(default_factory=lambda: default, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,7 @@ class Tokenizer(ABC):
     low_quotes: bool = learnt(False)  # quotations open with „, so “ and ” are not made straight
     spacing: Mapping[str, bool] = learnt({})
 
-    if TYPE_CHECKING:  # a ClassVar once encoded.py has moved
-        kind: str = ""
+    kind: ClassVar[str]  # its name in flags and in model.json
     pretokenized: ClassVar[bool] = False  # its text was split into tokens by someone else
     verbatim: ClassVar[bool] = False  # it changes nothing, as befits an ARPA file
     spells_words: ClassVar[bool] = False  # a word may take several tokens
@@ -89,7 +88,7 @@ class Tokenizer(ABC):
     @property
     def fingerprint(self) -> str:
         """A digest of all that it holds."""
-        return hashlib.sha256(repr(self).encode()).hexdigest()
+        return hashlib.sha256(repr((self.kind, dataclasses.astuple(self))).encode()).hexdigest()
 
     @property
     def splits_at_spaces(self) -> bool:

@@ -30,12 +30,13 @@ _URL = (
 )
 _EMAIL = (
     rf"(?:(?<!{LETTER}){LETTER}[{LETTER}.+\-'’%&=#$*~^!]{{0,254}}+|{_UNSPACED_RUN}{{1,32}}+)[@＠]"
-    rf"(?:{_DOMAIN_PART}\.){{1,8}}{_DOMAIN_PART}"
+    rf"(?:(?:{_DOMAIN_PART}\.){{1,8}}{_DOMAIN_PART}|[a-zA-Z][a-zA-Z0-9\-]+)"
 )
 _BLANKS = r"[^\S\n]*+"
 _DIGIT_SEPARATOR = rf"(?:[./]|\)?{_BLANKS}[\p{{Pd}}−]?{_BLANKS}\(?)"
 _PRICE = rf"\d{{1,4}}\.\d\d?(?!{_DIGIT_SEPARATOR}\d)"
 _NUMBER = rf"(?!{_PRICE})(?:\((?=\+?\d{{1,5}}\)))?\+?\d(?:{_DIGIT_SEPARATOR}\d){{4,}}"
+_MASK_HINT = r"[@＠/]|[wW]{3}\.|\d(?:\W*+\d){4}"
 
 MASKS = {  # in order of precedence, since an address may hold a number
     1: {
@@ -52,9 +53,14 @@ class Substitution(NamedTuple):
 
     source: str
     replace: Callable[[Any], str]
+    hint: str = ""  # a quicker pattern, found in every line that `source` matches in
 
     def apply(self, text: str) -> str:
-        return pattern(self.source).sub(self.replace, text)
+        substitute = functools.partial(pattern(self.source).sub, self.replace)
+        if not self.hint:
+            return substitute(text)
+        may_match = pattern(self.hint).search
+        return "\n".join(substitute(line) if may_match(line) else line for line in text.split("\n"))
 
 
 REMOVE_INVISIBLE = Substitution(f"[{INVISIBLE[REVISION]}]+", lambda match: "")
@@ -64,7 +70,7 @@ REMOVE_INVISIBLE = Substitution(f"[{INVISIBLE[REVISION]}]+", lambda match: "")
 def masking(names: tuple[str, ...]) -> Substitution:
     """Put labels in place of the named kinds of private detail, in one scan from the left."""
     source = "|".join(f"(?P<{name}>{MASKS[REVISION][name]})" for name in names)
-    return Substitution(source, lambda match: LABELS[match.lastgroup])
+    return Substitution(source, lambda match: LABELS[match.lastgroup], _MASK_HINT)
 
 
 def original_offsets(text: str, steps: Sequence[Substitution]) -> list[tuple[int, int]]:

@@ -7,7 +7,7 @@ import io
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -46,7 +46,7 @@ def suitable_size(characters: int) -> int:
 class SubwordTokenizer(SpellingTokenizer, WhitespaceTokenizer):
     """Each run of text between white space is encoded on its own, beginning with `▁`."""
 
-    model: bytes = b""  # SentencePiece's serialised model; empty until trained
+    model: bytes = field(default=b"", repr=False)  # SentencePiece's; empty until trained
     imported: bool = False  # it was trained elsewhere, so text is not first split into words
 
     kind = "subword"
