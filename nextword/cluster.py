@@ -2,9 +2,10 @@
 
 import collections
 import contextlib
-import multiprocessing
+import os
+import signal
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
 from nextword import resources
@@ -13,6 +14,7 @@ from nextword.errors import UserError, needs_extra
 Result = TypeVar("Result")
 
 TASKS_PER_SLOT = 2  # submitted at a time, so that no worker waits for its next part
+THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 60  # how long a new cluster has to start its first worker
 
@@ -22,6 +24,7 @@ class Workers(NamedTuple):
 
     executor: Executor | None = None
     slots: int = 1
+    is_remote: bool = False
     memory_per_slot: int | None = None  # in bytes, where a cluster's workers state a limit
 
     def map(self, function: Callable[..., Result], *parts: Iterable) -> Iterator[Result]:
@@ -59,11 +62,33 @@ def open_workers(address: str | None = None, processes: bool = False) -> Iterato
     elif cores == 1:
         yield Workers()
     elif processes:
-        with ProcessPoolExecutor(cores, multiprocessing.get_context("spawn")) as pool:
-            yield Workers(pool, cores)
+        with _spawn(cores) as workers:
+            yield workers
     else:
         with ThreadPoolExecutor(cores) as threads:
             yield Workers(threads, cores)
+
+
+@contextlib.contextmanager
+def _spawn(count: int) -> Iterator[Workers]:
+    """Processes of one thread each, which leave Ctrl-C to their parent."""
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+    from unittest.mock import patch
+
+    context, ignore = multiprocessing.get_context("spawn"), (signal.SIGINT, signal.SIG_IGN)
+    with ProcessPoolExecutor(count, context, signal.signal, ignore) as pool:
+        # NumPy reads these on import, before any initializer runs. Each task starts a process.
+        with patch.dict(os.environ, dict.fromkeys(THREAD_LIMITS, "1")):
+            for _ in range(count):
+                pool.submit(int)
+        try:
+            yield Workers(pool, count)
+        except BrokenExecutor:
+            raise UserError(
+                "a worker process died, probably for want of memory; "
+                "set OMP_NUM_THREADS to use fewer"
+            ) from None
 
 
 @contextlib.contextmanager
@@ -89,7 +114,7 @@ def _connect(address: str) -> Iterator[Workers]:
         slots = sum(worker["nthreads"] for worker in workers)
         limits = [w["memory_limit"] // w["nthreads"] for w in workers if w["memory_limit"]]
         try:
-            yield Workers(client.get_executor(pure=False), slots, min(limits, default=None))
+            yield Workers(client.get_executor(pure=False), slots, True, min(limits, default=None))
         except distributed.KilledWorker:
             raise UserError(
                 "one part of the job killed several workers in turn, probably for want of "

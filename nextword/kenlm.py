@@ -1,13 +1,17 @@
-"""KenLM's Python calls over any of our models: `from nextword import kenlm`. Scores are log10."""
+"""KenLM's Python module over any of our models: `from nextword import kenlm`. Scores are log10."""
 
+import dataclasses
+import enum
+import functools
+import math
 import os
-from collections.abc import Hashable, Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nextword.counts import queries
-from nextword.counts.scanning import LN10
+from nextword.counts.trie import LN10
 from nextword.errors import UserError
 from nextword.models.base import Sequences
 from nextword.models.counts import CountModel
@@ -15,22 +19,33 @@ from nextword.store.load import open_model
 from nextword.tasks.score import line_logprobs
 
 UNBOUNDED = 64  # the `order` of a model that has none, since callers size histories by it
+BOS = "<s>"
+ASCII_SPACE = re.compile(r"[ \t-\r]")
 
 
+class LoadMethod(enum.IntEnum):
+    LAZY, POPULATE_OR_LAZY, POPULATE_OR_READ, READ, PARALLEL_READ = range(5)
+
+
+class ARPALoadComplain(enum.IntEnum):
+    ALL, EXPENSIVE, NONE = range(3)
+
+
+@dataclasses.dataclass(slots=True)
+class Config:
+    """KenLM's options for loading. None of them changes a score, and none has an effect here."""
+
+    load_method: int = LoadMethod.POPULATE_OR_READ
+    show_progress: bool = True
+    arpa_complain: int = ARPALoadComplain.ALL
+
+
+@dataclasses.dataclass(order=True, unsafe_hash=True, slots=True)
 class State:
     """Filled in by the model. Two states are equal if every continuation scores the same."""
 
-    __slots__ = ("key", "value")
-
-    def __init__(self) -> None:
-        self.value: Any = None  # no context
-        self.key: Hashable = ()
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, State) and self.key == other.key
-
-    def __hash__(self) -> int:
-        return hash(self.key)
+    key: tuple[int, ...] = ()  # the ids of the context that matters
+    value: Any = dataclasses.field(default=None, compare=False)  # the model's; None for no context
 
 
 class FullScoreReturn(NamedTuple):
@@ -40,7 +55,9 @@ class FullScoreReturn(NamedTuple):
 
 
 class Model:
-    def __init__(self, path: str | bytes | os.PathLike, config: object = None) -> None:
+    """A saved model of any kind, or an ARPA file."""
+
+    def __init__(self, path: str | bytes | os.PathLike, config: Config | None = None) -> None:
         self.path = os.fsencode(os.path.abspath(path))
         try:
             self.core = open_model(os.fsdecode(path))
@@ -49,83 +66,121 @@ class Model:
         self._counts = self.core if isinstance(self.core, CountModel) else None
         self.order = self._counts.order if self._counts else UNBOUNDED
         self._begin, self._null = State(), State()
-        self.BeginSentenceWrite(self._begin)
-        self._known: dict[str, int] = {}  # pieces already met; only the vocabulary's are kept
+        self._write(self._begin, self.core.start(), ())
+        self._known: dict[str, list[int]] = {}  # the ids of pieces that are words of the vocabulary
+        self._has_scored = False
+        self._compiled: dict[tuple[bool, bool], Callable[[bytes], float]] = {}
 
     def __contains__(self, word: str | bytes) -> bool:
-        ids = self._ids(word)
-        return bool(ids) and self.core.vocab.unk not in ids
+        return self.core.vocab.unk not in self._word_ids(word)
 
     def __reduce__(self) -> tuple:
         return Model, (self.path,)
 
+    def __repr__(self) -> str:
+        return f"<Model from {os.path.basename(self.path)!r}>"
+
     def score(self, sentence: str | bytes, bos: bool = True, eos: bool = True) -> float:
+        """The log10 probability of a sentence, with or without <s> before it and </s> after."""
+        if not isinstance(sentence, str):
+            sentence = _text(sentence)
+        scorer = self._compiled.get((bos, eos)) or self._compile(bool(bos), bool(eos))
+        total = scorer((sentence + "\n").encode("utf-8", "surrogatepass")) if scorer else math.nan
+        if not math.isnan(total):
+            return total
+        self._has_scored = True
         logprobs, _ = self._score(self._begin if bos else self._null, self._ids(sentence, eos))
         return sum(logprobs.tolist()) / LN10
 
     def score_lines(self, sentences: Iterable[str]) -> np.ndarray:
-        """Not in KenLM: the scores of many sentences, far sooner than one at a time."""
+        """Not in KenLM: the scores of many sentences, faster than one at a time."""
         return line_logprobs(self.core, sentences) / LN10
 
     def perplexity(self, sentence: str | bytes) -> float:
-        return 10 ** (-self.score(sentence) / len(self._ids(sentence, True)))
+        return 10 ** (-self.score(sentence) / len(self._ids(sentence, eos=True)))
 
     def full_scores(
         self, sentence: str | bytes, bos: bool = True, eos: bool = True
     ) -> Iterator[tuple[float, int, bool]]:
+        """For each token: its log10 probability, its n-gram's length and whether it is unknown."""
         ids = self._ids(sentence, eos)
         logprobs, lengths = self._score(self._begin if bos else self._null, ids)
         for id, logprob, length in zip(ids, logprobs.tolist(), lengths.tolist(), strict=True):
             yield logprob / LN10, length, id == self.core.vocab.unk
 
     def BeginSentenceWrite(self, state: State) -> None:
-        state.value = self.core.start()
-        state.key = state.value if self._counts else ()
+        state.key, state.value = self._begin.key, self._begin.value
 
     def NullContextWrite(self, state: State) -> None:
         """Only count models know of text with no context; to others it is a sentence's start."""
-        state.value, state.key = None, ()
+        state.key, state.value = (), None
 
     def BaseScore(self, in_state: State, word: str, out_state: State) -> float:
         return self.BaseFullScore(in_state, word, out_state).log_prob
 
     def BaseFullScore(self, in_state: State, word: str, out_state: State) -> FullScoreReturn:
-        ids = self._ids(word) or [self.core.vocab.unk]
+        ids = self._word_ids(word)
         logprobs, lengths = self._score(in_state, ids)
         if self._counts:
-            context = (*(in_state.value or self._counts.nothing), *ids)[len(ids) :]
-            out_state.value, out_state.key = context, context[-int(lengths[-1]) :]
+            after = (*self._value(in_state), *ids)[len(ids) :]
         else:
-            [out_state.value] = self.core.advance([in_state.value or self.core.start()], [ids])
-            out_state.key = (in_state.key, *ids)
+            [after] = self.core.advance([self._value(in_state)], [ids])
+        self._write(out_state, after, (*in_state.key, *ids))
         oov = self.core.vocab.unk in ids
         return FullScoreReturn(sum(logprobs.tolist()) / LN10, int(lengths[-1]), oov)
 
+    def _write(self, state: State, value: Any, history: tuple[int, ...]) -> None:
+        state.key = self._counts.needed_context(value) if self._counts else history
+        state.value = value
+
+    def _value(self, state: State) -> Any:
+        if state.value is not None:
+            return state.value
+        return self._counts.no_context if self._counts else self.core.start()
+
+    def _compile(self, bos: bool, eos: bool) -> Callable[[bytes], float] | None:
+        """One compiled call from bytes to score. The first sentence does not wait for Numba."""
+        counts = self._counts
+        if not (counts and self._has_scored and counts.tokenizer.plain):
+            return None
+        from nextword.counts.scanning import combining_classes, score_sentence
+
+        openings = np.full((counts.order - 1, 1), -1, np.int64)
+        if bos:
+            openings[:1] = counts.bos
+        words = counts.word_table, combining_classes(), counts.vocab.unk, counts.vocab.eos
+        scorer = functools.partial(score_sentence, *counts.trie.columns, *words, openings, eos)
+        self._compiled[bos, eos] = scorer
+        return scorer
+
+    def _word_ids(self, word: str | bytes) -> list[int]:
+        """As in KenLM, what is not exactly one word is unknown."""
+        ids = [] if ASCII_SPACE.search(_text(word)) else self._ids(word)
+        return ids or [self.core.vocab.unk]
+
     def _ids(self, text: str | bytes, eos: bool = False) -> list[int]:
-        if isinstance(text, bytes):
-            text = text.decode(errors="surrogateescape")
-        pieces = self.core.tokenizer.pieces(text.replace("\n", " "))
-        ids = [self._known.get(piece) or self._id(piece) for piece in pieces]
-        if -1 in ids:
-            ids = [id for id in ids if id >= 0]
+        pieces = self.core.tokenizer.pieces(_text(text).replace("\n", " "))
+        ids = [id for piece in pieces for id in self._known.get(piece) or self._piece_ids(piece)]
         return [*ids, self.core.vocab.eos] if eos else ids
 
-    def _id(self, piece: str) -> int:
-        if piece == "<s>":
-            return self._counts.bos if self._counts else -1
-        token = self.core.tokenizer.normalise(piece)
-        if token == piece and token in self.core.vocab.ids:
-            self._known[piece] = self.core.vocab.ids[token]
-        return self.core.vocab.lookup(token) if token else -1
+    def _piece_ids(self, piece: str) -> list[int]:
+        if piece == BOS:
+            return [self._counts.bos] if self._counts else []
+        ids = list(map(self.core.vocab.lookup, self.core.tokenizer.piece_tokens(piece)))
+        if piece in self.core.vocab.ids:
+            self._known[piece] = ids
+        return ids
 
     def _score(self, state: State, ids: list[int]) -> tuple[np.ndarray, np.ndarray]:
         """Natural log-probabilities, and the lengths of the n-grams that gave them."""
-        array, ends = np.array(ids, np.int32), np.array([len(ids)])
-        if self._counts:  # here, as in KenLM, </s> does not begin a new sentence
-            context = np.array([state.value or self._counts.nothing], np.int32)
-            return queries.score(*self._counts.trie[:4], context, array, ends, -1, 0)
-        logprobs = self.core.logprobs(Sequences(array, ends), [state.value or self.core.start()])
-        return logprobs, np.zeros(len(ids), np.uint8)
+        sequence = Sequences(np.array(ids, np.int32), np.array([len(ids)], np.int64))
+        if self._counts:
+            return self._counts.look_up(sequence, [self._value(state)], like_kenlm=True)
+        return self.core.logprobs(sequence, [self._value(state)]), np.zeros(len(ids), np.uint8)
+
+
+def _text(text: str | bytes) -> str:
+    return text.decode(errors="surrogateescape") if isinstance(text, bytes) else text
 
 
 LanguageModel = Model

@@ -55,6 +55,7 @@ def test_a_keyed_cache_follows_its_formula_far_past_its_window(models):
     states = [network.start()]
     for id in ids:
         states += network.advance(states[-1:], [[id]])
+    probs = np.exp(network.next_logprobs(states))
     keys = np.array([state.hidden / np.linalg.norm(state.hidden) for state in states])
     scores = Mixture([network], [1.0], KeyedCache(0.8, 0.99, 6.0)).logprobs(Sequences.of([ids]))
     for at in (0, 1, 7, 250, 2000, 2001, len(ids) - 1):
@@ -62,7 +63,7 @@ def test_a_keyed_cache_follows_its_formula_far_past_its_window(models):
         votes = np.exp(6 * (keys[past] @ keys[at] - 1)) / (1 + 0.01 * (at - past))
         share = 0.8 * votes.sum() ** 0.5 / (votes.sum() ** 0.5 + 3)
         cached = votes[ids[past] == ids[at]].sum() / votes.sum() if at else 0
-        expected = (1 - share) * np.exp(states[at].logprobs[ids[at]]) + share * cached
+        expected = (1 - share) * probs[at, ids[at]] + share * cached
         assert np.exp(scores[at]) == pytest.approx(expected, rel=1e-3)
 
 
@@ -94,3 +95,23 @@ def test_only_a_members_own_files_are_copied():
     (member / "diary.txt").touch()
     nextword.mix([member], "a.txt", member / "mixed")
     assert not list(Path("a/mixed").rglob("diary.txt")) and not list(Path("a/mixed").rglob("mixed"))
+
+
+def test_given_weights_are_normalised_and_used(run):
+    members = [unigram("a", "a a b\n"), unigram("b", "a b b\n")]
+    run("mix", members[0], members[1], "--weights", 3, 1, "--out", "mixed")
+    assert nextword.load("mixed").predict("", 1)[0] == ("a", pytest.approx(0.75 / 2 + 0.25 / 4))
+    for weights in ([1], [0, 0], [-1, 2], [math.nan, 1], [1, math.inf]):
+        with pytest.raises(UserError, match="--weights needs 2"):
+            nextword.mix(members, out="other", weights=weights)
+
+
+def test_a_tuned_mixture_is_no_worse_than_its_best_member_on_text_with_unknown_words():
+    own = unigram("own", farm(200) + "one two three\n", smoothing="kneser-ney", order=2)
+    words = " ".join(f"word{number}" for number in range(5000))
+    other = unigram("other", f"{words}\n{words}\n", smoothing="kneser-ney")
+    Path("tune.txt").write_text(farm(50, 1).replace("owl", "yak"))
+    nextword.mix([own, other], "tune.txt", "mixed")
+    lines = farm(50, 2).replace("cat", "emu")
+    alone, mixed = (nextword.load(name).eval(lines).bits_per_character for name in (own, "mixed"))
+    assert mixed <= alone * 1.005

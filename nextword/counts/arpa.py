@@ -1,14 +1,17 @@
 """ARPA files, the text form in which back-off models pass between tools."""
 
+import codecs
 import re
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 import numpy as np
 
-from nextword.counts import queries
-from nextword.counts.scanning import LN10, as_bytes, format_ngrams, parse_ngrams, word_table
-from nextword.counts.trie import MAX_ORDER, Trie, TrieBuilder
+from nextword.console import log
+from nextword.counts.arpa_lines import MAX_BACKOFF, format_ngrams, parse_ngrams
+from nextword.counts.entries import Entries, build_trie
+from nextword.counts.scanning import as_bytes, word_table
+from nextword.counts.trie import LN10, MAX_ORDER, Trie
 from nextword.errors import UserError
 from nextword.files import open_output
 from nextword.text.reading import MAX_LINE, read_bytes
@@ -17,43 +20,45 @@ from nextword.text.vocab import Vocab
 
 BOS = "<s>"
 FIELD = re.compile(rb"[^ \t\r\n]+")  # lmplz lets a word hold other white space
+POSITIVE = re.compile(rb"\+?(?=[0.]*[1-9])[\d.]+(e[-+]?\d+)?", re.IGNORECASE)
 NO_UNK = -100  # KenLM's log10 probability for unknown words, where a file gives none
+MAX_PREAMBLE = 10_000  # lines before \data\
+OUTPUT_BLOCK = 1 << 22  # bytes
+NUMBERS = 64  # bytes that an entry may have besides its words
+# How IRSTLM's own formats begin. Its intermediate ones look like ARPA, but their numbers differ.
+IRSTLM = (b"iARPA", b"qARPA", b"blmt", b"Qblmt")
 
 
 def save_arpa(trie: Trie, vocab: Vocab, path: Path) -> None:
-    """Compressed, if the name ends in .gz, .bz2 or .xz."""
+    """Compressed, if the name ends in .gz, .bz2, .xz or .zst."""
     with open_output(path) as stream:
         write_arpa(trie, vocab, stream)
 
 
 def write_arpa(trie: Trie, vocab: Vocab, stream: BinaryIO) -> None:
+    """Write the model to an open file."""
     theirs = {ours: name for name, ours in ARPA_NAMES.items() if ours != UNK}
     spellings = as_bytes("".join(theirs.get(word, word) + "\n" for word in [*vocab.words, BOS]))
     starts = np.append(0, np.flatnonzero(spellings == ord("\n")) + 1)
-    sizes = trie.sizes + (0,) * (len(trie.sizes) == 1)  # KenLM wants at least two orders
-    margin = len(sizes) * int(np.diff(starts).max()) + 64
-    out = np.empty((1 << 20) + margin, np.uint8)
+    sizes = list(trie.sizes)
+    if len(sizes) == 1:
+        sizes.append(0)  # KenLM wants at least two orders
+    margin = len(sizes) * int(np.diff(starts).max()) + NUMBERS
+    out = np.empty(OUTPUT_BLOCK + margin, np.uint8)
 
     header = "".join(f"ngram {n}={size}\n" for n, size in enumerate(sizes, 1))
     stream.write(f"\\data\\\n{header}".encode())
     edges = np.cumsum([0, *sizes])
     for n in range(1, len(sizes) + 1):
         stream.write(f"\n\\{n}-grams:\n".encode())
-        path = edges[:n].copy()
+        path, has_backoffs = edges[:n].copy(), n < len(trie.sizes)
         while path[-1] < edges[n]:
-            size = format_ngrams(*trie[:4], spellings, starts, path, edges[n], out, margin)
+            size = format_ngrams(
+                *trie.columns, spellings, starts, path, edges[n], has_backoffs, out, margin
+            )
             stream.write(out[:size].data)
+            trie.release()
     stream.write(b"\n\\end\\\n")
-
-
-class Entries(NamedTuple):
-    ngrams: np.ndarray  # [entries, order]
-    logprobs: np.ndarray
-    backoffs: np.ndarray
-
-
-def _joined(parts: list[Entries]) -> Entries:
-    return Entries(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class Reader:
@@ -63,10 +68,11 @@ class Reader:
         self.name, self.blocks = name, read_bytes(name)
         self.data = self.rest = b""
         self.at = self.lines_before = 0
+        self.shortfalls: list[str] = []  # as when a recipe has removed the lines with <unk>
 
-    def error(self, cause: str) -> UserError:
+    def error(self, cause: str, remedy: str = "get or build the ARPA file again") -> UserError:
         line = self.lines_before + self.data.count(b"\n", 0, self.at)
-        return UserError(f"{self.name}, line {line}: {cause}; get or build the ARPA file again")
+        return UserError(f"{self.name}, line {line}: {cause}; {remedy}")
 
     def _refill(self) -> bool:
         while self.at == len(self.data):
@@ -94,10 +100,11 @@ class Reader:
         while not parts or (self.at == len(self.data) and self._refill()):
             *arrays, self.at = parse_ngrams(table, as_bytes(self.data), self.at, order)
             parts.append(Entries(*arrays))
-        return _joined(parts)
+        return Entries.joined(parts)
 
 
 def read_arpa(name: str) -> tuple[Trie, Vocab]:
+    """The model in a file, which may be compressed."""
     reader = Reader(name)
     sizes = _read_header(reader)
     vocab, unigrams, table = _read_unigrams(reader, sizes)
@@ -105,7 +112,12 @@ def read_arpa(name: str) -> tuple[Trie, Vocab]:
     while (n := len(orders) + 1) <= len(sizes):
         orders.append(reader.entries(table, n))
         _end_section(reader, reader.fields(), n, len(orders[-1].ngrams), sizes)
-    return _build(orders), vocab
+    if reader.shortfalls:
+        log.warning(
+            f"{name} is complete, but has fewer n-grams than its header says "
+            f"({'; '.join(reader.shortfalls)}); reading those that it has"
+        )
+    return build_trie(orders), vocab
 
 
 def _read_header(reader: Reader) -> list[int]:
@@ -113,14 +125,19 @@ def _read_header(reader: Reader) -> list[int]:
     if first[:2] == [b"mmap", b"lm"]:
         raise UserError(f"{reader.name} is a KenLM binary; give the ARPA file it was built from")
     while fields and not (len(fields) == 1 and fields[0].endswith(b"\\data\\")):
-        fields = reader.fields() if reader.lines_before < 10_000 else []
+        if fields[0].removeprefix(codecs.BOM_UTF8) in IRSTLM:
+            raise UserError(
+                f"{reader.name} is in a format of IRSTLM's own; convert it to ARPA with "
+                "compile-lm --text=yes IN OUT"
+            )
+        fields = reader.fields() if reader.lines_before < MAX_PREAMBLE else []
     if not fields:
         what = "a web page" if first and first[0].startswith(b"<") else "no \\data\\ line"
         raise UserError(
             f"{reader.name} is not an ARPA file ({what}); give one, or a saved model's folder"
         )
     sizes: list[int] = []
-    while match := re.fullmatch(rb"ngram(\d+)=(\d+)", line := b"".join(reader.fields())):
+    while match := re.fullmatch(rb"ngram(\d{1,18})=(\d{1,18})", line := b"".join(reader.fields())):
         if int(match[1]) != len(sizes) + 1 or len(sizes) == MAX_ORDER:
             raise reader.error(f"orders must run from 1 up to at most {MAX_ORDER}")
         sizes.append(int(match[2]))
@@ -137,7 +154,7 @@ def _read_unigrams(reader: Reader, sizes: list[int]) -> tuple[Vocab, Entries, np
             logprob, backoff = float(fields[0]), float(b"".join(fields[2:]) or 0)
         except ValueError:
             break
-        if not (logprob <= 0 and backoff < np.inf):
+        if not (logprob <= 0 and backoff <= MAX_BACKOFF):
             break
         word = fields[1].decode(errors="surrogateescape")
         weights.setdefault(ARPA_NAMES.get(word, word), (logprob, backoff))
@@ -152,7 +169,8 @@ def _read_unigrams(reader: Reader, sizes: list[int]) -> tuple[Vocab, Entries, np
     ids |= {name: ids.get(ours, -1) for name, ours in ARPA_NAMES.items()}
     ids = {word: id for word, id in ids.items() if id >= 0}
     table = word_table(list(ids), np.array(list(ids.values())))
-    logprobs, backoffs = (np.array(list(weights.values())).T * LN10).astype(np.float32)
+    with np.errstate(over="ignore"):  # what is too small for float32 is log 0
+        logprobs, backoffs = (np.array(list(weights.values())).T * LN10).astype(np.float32)
     unigrams = Entries(np.arange(len(weights), dtype=np.int32)[:, None], logprobs, backoffs)
     return Vocab(list(weights)[:-1], np.zeros(len(weights) - 1)), unigrams, table
 
@@ -163,41 +181,18 @@ def _end_section(reader: Reader, line: list[bytes], n: int, count: int, sizes: l
     if line == [b"\\end\\"] and not any(sizes[n:]):  # empty orders need no heading
         del sizes[n:]
     elif line != [expected.encode()]:
-        error = reader.error(
-            f"expected {expected}, or a log-probability (0 or less), {n} known "
-            f"word{'s' * (n > 1)} and an optional back-off weight"
+        words = "1 word" if n == 1 else f"{n} words of the 1-grams"
+        cause = (
+            f"expected {expected}, or a log-probability, {words} and an optional back-off weight"
         )
-        raise error if reader.fields() else reader.error(f"the file is cut short in its {n}-grams")
-    if count != sizes[n - 1]:
-        raise reader.error(f"the header says {sizes[n - 1]:,} {n}-grams, but there are {count:,}")
-
-
-def _build(orders: list[Entries]) -> Trie:
-    builder = TrieBuilder(sum(len(entries.ngrams) for entries in orders))
-    builder.add(orders[0].ngrams[:, 0], orders[0].logprobs)
-    backoffs = orders[0].backoffs
-    for n, entries in enumerate(orders[1:], 2):
-        trie = builder.trie()
-        contexts = queries.find(trie.words, trie.first, entries.ngrams[:, :-1].copy())
-        if (contexts < 0).any():
-            # Pruning has removed a context. Put it back, with the score it has by backing off.
-            lost = np.unique(entries.ngrams[contexts < 0, :-1], axis=0)
-            unscored = Entries(lost, np.full(len(lost), np.nan, "f"), np.zeros(len(lost), "f"))
-            orders[n - 2] = _joined([orders[n - 2], unscored])
-            return _build(orders)
-        keys = contexts.astype(np.int64) << 32 | entries.ngrams[:, -1]
-        order = keys.argsort()
-        order = order[np.diff(keys[order], prepend=-1) != 0]
-        if (unknown := np.isnan(entries.logprobs)).any():
-            rows = entries.ngrams[unknown]
-            ends = np.arange(1, len(rows) + 1)
-            shorter = queries.score(
-                *trie[:4], rows[:, 1:-1].copy(), rows[:, -1].copy(), ends, -1, 0
+        error = reader.error(cause)
+        if len(line) > n and POSITIVE.fullmatch(line[0]):
+            error = reader.error(
+                f"the log-probability {line[0][:30].decode()} is positive, which is impossible",
+                "if it is a rounding error, as IRSTLM makes, change it to 0",
             )
-            own = backoffs[contexts[unknown] - len(trie.backoffs)]
-            entries.logprobs[unknown] = shorter[0] + own
-        children = np.bincount(contexts[order] - len(trie.backoffs), minlength=len(backoffs))
-        builder.link(backoffs, children)
-        builder.add(entries.ngrams[order, -1], entries.logprobs[order])
-        backoffs = entries.backoffs[order]
-    return builder.trie()
+        raise error if reader.fields() else reader.error(f"the file is cut short in its {n}-grams")
+    if count > sizes[n - 1]:
+        raise reader.error(f"the header says {sizes[n - 1]:,} {n}-grams, but there are {count:,}")
+    if count < sizes[n - 1]:
+        reader.shortfalls.append(f"{count:,} of {sizes[n - 1]:,} {n}-grams")

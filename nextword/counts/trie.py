@@ -1,47 +1,108 @@
-"""A back-off n-gram model as four flat arrays, which are saved and memory-mapped as they are."""
+"""A back-off n-gram model as four flat columns, which are memory-mapped and queried as saved."""
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import NamedTuple
+import math
+import mmap
+from typing import Any, NamedTuple
 
 import numpy as np
 
 MAX_ORDER = 16
-MAX_NGRAMS = 2**31 - 2
-ARRAYS = ("words", "logprobs", "backoffs", "first")
+LN10 = math.log(10)  # we hold natural logs; ARPA files and KenLM use log10
+COLUMNS = ("words", "logprobs", "backoffs", "first")
+PACKED_BLOCK = 64  # integers that share a base and a width, so a block fills `width` 64-bit words
+
+
+class Packed(NamedTuple):
+    """Integers, bit-packed as offsets from the least in their block (frame of reference)."""
+
+    blocks: np.ndarray  # [blocks + 1, 2]: each block's base, and where it starts in `bits`
+    bits: np.ndarray  # uint64
+
+
+class Quantised(NamedTuple):
+    """Real numbers as 8-bit codes."""
+
+    codes: np.ndarray
+    codebook: np.ndarray  # [orders, 256]
+
+
+class Parents(NamedTuple):
+    """Which nodes have children or a back-off weight. In a pruned model most have neither."""
+
+    flags: np.ndarray  # uint64, a bit for each node
+    ranks: np.ndarray  # how many bits are set before each of those words
+
+
+class SparseFirst(NamedTuple):
+    """`Trie.first`, held for the parents alone."""
+
+    parents: Parents
+    offsets: Packed  # less each parent's rank, which leaves little where most have one child
+
+
+class SparseBackoffs(NamedTuple):
+    """`Trie.backoffs`, held for the parents alone."""
+
+    parents: Parents
+    weights: Quantised
 
 
 class Trie(NamedTuple):
     """Nodes are numbered order by order, each order sorted by (context, word).
 
     The unigram of word w is node w. The last unigram is `<s>`, which is no word of the vocabulary.
+    Each column is an array or, in a compressed trie, one of the types above.
     """
 
-    words: np.ndarray  # each node's last word
-    logprobs: np.ndarray
-    backoffs: np.ndarray  # for the nodes below the top order
-    first: np.ndarray  # the children of node n are first[n] to first[n + 1]
+    words: Any  # each node's last word
+    logprobs: Any
+    backoffs: Any  # for the nodes below the top order
+    first: Any  # the children of node n are first[n] to first[n + 1]
     sizes: tuple[int, ...]  # n-grams of each order
 
-    def save(self, folder: Path) -> None:
-        for name in ARRAYS:
-            np.save(folder / f"{name}.npy", getattr(self, name), allow_pickle=False)
+    @property
+    def columns(self) -> tuple:
+        return self[: len(COLUMNS)]
+
+    @property
+    def is_compressed(self) -> bool:
+        return isinstance(self.words, Packed)
+
+    def nodes(self, order: int) -> slice:
+        """Where the n-grams of one order are."""
+        return slice(sum(self.sizes[: order - 1]), sum(self.sizes[:order]))
+
+    def release(self) -> None:
+        """Give back the pages of memory-mapped columns, so that a scan holds few at a time."""
+        for owner in self.columns:
+            while isinstance(owner, np.ndarray | memoryview):
+                owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
+            if isinstance(owner, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+                owner.madvise(mmap.MADV_DONTNEED)
 
 
-def open_trie(folder: Path, sizes: Sequence[int]) -> Trie:
-    arrays = [np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r")) for name in ARRAYS]
-    return Trie(arrays[0], arrays[1], arrays[2], arrays[3], tuple(sizes))
+def node_type(nodes: int) -> type:
+    """The type of `Trie.first`, and of any other array of node numbers."""
+    return np.int32 if nodes <= np.iinfo(np.int32).max else np.int64
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """As a memory-mapped array is. Numba would compile each query again for writable ones."""
+    array.flags.writeable = False
+    return array
 
 
 class TrieBuilder:
     """Takes one order after another. Room that is never written to costs no memory."""
 
     def __init__(self, room: int) -> None:
-        self.words, self.first = np.empty(room, np.int32), np.zeros(room + 1, np.int32)
+        self.words = np.empty(room, np.int32)
+        self.first: np.ndarray = np.zeros(room + 1, node_type(room))
         self.logprobs, self.backoffs = np.empty(room, np.float32), np.empty(room, np.float32)
         self.sizes: list[int] = []
 
     def add(self, words: np.ndarray, logprobs: np.ndarray) -> None:
+        """Begin the next order."""
         start = sum(self.sizes)
         self.words[start : start + len(words)] = words
         self.logprobs[start : start + len(words)] = logprobs
@@ -56,9 +117,12 @@ class TrieBuilder:
         self.first[start + 1 : end + 1] += end
 
     def trie(self) -> Trie:
+        """The model so far."""
         nodes, inner = sum(self.sizes), sum(self.sizes[:-1])
-        arrays = self.words[:nodes], self.logprobs[:nodes], self.backoffs[:inner]
-        trie = Trie(*arrays, self.first[: inner + 1], tuple(self.sizes))
-        for array in trie[:4]:
-            array.flags.writeable = False  # as when mapped, so each kernel compiles only once
-        return trie
+        return Trie(
+            read_only(self.words[:nodes]),
+            read_only(self.logprobs[:nodes]),
+            read_only(self.backoffs[:inner]),
+            read_only(self.first[: inner + 1]),
+            tuple(self.sizes),
+        )

@@ -1,4 +1,4 @@
-"""Caches, which hand a share of the probability to the words just read.
+"""Cache models, which give a share of the probability to the words just read.
 
 Each gives its shares before its `weight`. What it does not hand out stays with the models.
 """
@@ -11,8 +11,8 @@ import numpy as np
 from nextword.models.base import Sequences
 
 WINDOW, KEYED_WINDOW = 1000, 2000  # tokens remembered
-BLOCK = 125  # keys
-DOUBT = 3.0  # a keyed cache hands out half of its weight when its votes sum to the square of this
+BLOCK = 125  # keys in each of the blocks that states share
+CACHE_SMOOTHING = 3.0  # a keyed cache uses half its weight when its scores sum to this squared
 
 
 class Recent(NamedTuple):
@@ -22,6 +22,7 @@ class Recent(NamedTuple):
     keys: tuple[np.ndarray, ...] = ()  # in blocks, which later states share
 
     def then(self, ids: np.ndarray, keys: np.ndarray | None) -> "Recent":
+        """The cache after reading more tokens."""
         if keys is None:
             return Recent(np.append(self.ids, ids)[-WINDOW:])
         blocks = list(self.keys[-(KEYED_WINDOW // BLOCK + 1) :])
@@ -32,7 +33,7 @@ class Recent(NamedTuple):
 
 
 class Cache(NamedTuple):
-    """The token of `age` steps ago gets (1 - decay) × decay^age."""
+    """An exponentially decaying cache: a token `age` steps old gets (1 - decay) × decay^age."""
 
     weight: float = 0.0
     decay: float = 0.99
@@ -63,9 +64,10 @@ class Cache(NamedTuple):
 
 
 class KeyedCache(NamedTuple):
-    """A token votes for its word by how like its key is to the present one, and by its age.
+    """A neural cache (Grave et al., 2017), in which each token's score also fades with its age.
 
-    A key is the unit-length hidden vector that predicted the token (Grave et al., 2017).
+    A key is the unit-length hidden state that predicted a token. The token scores by the cosine
+    between its key and the present one.
     """
 
     weight: float
@@ -94,8 +96,8 @@ class KeyedCache(NamedTuple):
         rows, held = cosines.shape
         ages = np.arange(held, -rows, -1, dtype=np.float32)
         fading = ((ages > 0) & (ages <= KEYED_WINDOW)) / (1 + (1 - self.decay) * np.abs(ages))
-        votes = np.exp(self.sharpness * (cosines - 1))
-        votes *= np.lib.stride_tricks.sliding_window_view(fading, held)[rows - 1 :: -1]
-        root = np.sqrt(votes.sum(1, keepdims=True)) + 1e-20
-        votes /= root * (root + DOUBT)
-        return votes
+        scores = np.exp(self.sharpness * (cosines - 1))
+        scores *= np.lib.stride_tricks.sliding_window_view(fading, held)[rows - 1 :: -1]
+        root = np.sqrt(scores.sum(1, keepdims=True)) + 1e-20
+        scores /= root * (root + CACHE_SMOOTHING)
+        return scores

@@ -1,20 +1,21 @@
-"""A back-off n-gram model, whether counted here or read from an ARPA file.
-
-The compiled modules are imported by the first query, so that opening a model is quick.
-"""
+"""A back-off n-gram model, whether counted here, compressed or read from an ARPA file."""
 
 import functools
 import itertools
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from nextword import resources
+from nextword.counts.queries import kernels, weights_of
 from nextword.counts.trie import Trie
 from nextword.models.base import Ids, Model, Sequences, State
-from nextword.text.tokenizers import EOS, Tokenizer, make_tokenizer
+from nextword.text.tokenizers import EOS, Tokenizer
 from nextword.text.vocab import Vocab
+
+MAX_THREADS = 4
+MANY_LINES = 50  # fewer are split sooner in Python than Numba can start
 
 
 @dataclass(eq=False)
@@ -27,52 +28,78 @@ class CountModel(Model):
 
     def __post_init__(self) -> None:
         self.order, self.bos = len(self.trie.sizes), len(self.vocab)
-        self.threads = min(os.cpu_count() or 1, 4)
-        self.nothing = (-1,) * (self.order - 1)
-        self._start = (*self.nothing, self.bos)[1:]
-        self._starts = np.array([self._start], np.int32)
+        self.threads = min(resources.cores(), MAX_THREADS)
+        self.no_context = (-1,) * (self.order - 1)
+        self._start = (*self.no_context, self.bos)[1:]
 
     def start(self) -> State:
         return self._start
 
     def advance(self, states: Sequence[State], tokens: Sequence[Ids]) -> list[State]:
-        result = []
+        result, eos = [], self.vocab.eos
         for state, run in zip(states, tokens, strict=True):
-            for id in run[-self.order :]:
-                state = self._start if id == self.vocab.eos else (*state, int(id))[1:]
+            last = run[-self.order :]
+            for id in last.tolist() if isinstance(last, np.ndarray) else last:
+                state = self._start if id == eos else (*state, id)[1:]
             result.append(state)
         return result
 
     def next_logprobs(self, states: Sequence[State]) -> np.ndarray:
-        from nextword.counts import queries
-
-        return queries.distributions(*self.trie[:4], self._contexts(states), len(self.vocab))
+        distributions = kernels(len(states) * len(self.vocab) // 1000).distributions
+        return distributions(*self.trie.columns, self._contexts(states), self._unigrams)
 
     def logprobs(self, sequences: Sequences, states: Sequence[State] | None = None) -> np.ndarray:
-        from nextword.counts import queries
+        return self.look_up(sequences, [self._start] if states is None else states)[0]
 
-        contexts = self._starts if states is None else self._contexts(states)
+    def candidate_logprobs(self, states: Sequence[State], candidates: Sequences) -> np.ndarray:
+        return self.look_up(candidates, states, alternatives=True)[0]
+
+    def look_up(
+        self,
+        sequences: Sequences,
+        states: Sequence[State],
+        alternatives: bool = False,
+        like_kenlm: bool = False,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each id's log-probability, and the length of the n-gram that gave it.
+
+        In KenLM, <s> may be scored too, and </s> does not begin a new sentence.
+        """
         ids = np.ascontiguousarray(sequences.ids, np.int32)
-        if len(ids) and ids.view(np.uint32).max() >= len(self.vocab):
+        if len(ids) and ids.view(np.uint32).max() >= len(self.vocab) + like_kenlm:
             raise IndexError("an id lies outside the vocabulary")
-        trie, eos = self.trie[:4], self.vocab.eos
-        return queries.score(*trie, contexts, ids, sequences.ends, eos, self.bos)[0]
+        if len(states) not in (1, len(sequences.ends)):
+            raise ValueError("there must be one state, or one for each sequence")
+        eos = -1 if like_kenlm else self.vocab.eos
+        contexts, score = self._contexts(states), kernels(len(ids)).score
+        return score(*self.trie.columns, contexts, ids, sequences.ends, alternatives, eos, self.bos)
+
+    def needed_context(self, state: State) -> tuple[int, ...]:
+        """The end of `state` that can still change a score. Equal ones have equal futures."""
+        words, _, backoffs, first = self.trie.columns
+        length = kernels(1).needed_length(words, backoffs, first, self._contexts([state]))
+        return state[len(state) - length :]
 
     def _contexts(self, states: Sequence[State]) -> np.ndarray:
-        return np.array(states, np.int32).reshape(len(states), self.order - 1)
+        shape = len(states), self.order - 1
+        ids = itertools.chain.from_iterable(states)
+        return np.fromiter(ids, np.int32, shape[0] * shape[1]).reshape(shape)
+
+    @functools.cached_property
+    def _unigrams(self) -> np.ndarray:
+        return weights_of(self.trie, self.trie.logprobs, 1)[: self.bos].copy()
 
     def encode_lines(self, lines: Sequence[str]) -> Sequences:
-        """Python would spend longer splitting and looking up words than the model does scoring
-        them. So where tokens are just what lies between spaces, plain lines take a short cut."""
-        from nextword.counts.scanning import as_bytes, split_lines
-
-        text = "\n".join([*lines, ""])
-        plain = self.tokenizer in (make_tokenizer("space"), make_tokenizer("kenlm"))
-        if not plain or len(lines) < 50 or text.count("\n") != len(lines):
+        """Where tokens are what lies between spaces, compiled code reads nearly every line."""
+        if len(lines) < MANY_LINES or not self.tokenizer.plain:
             return super().encode_lines(lines)
-        vocab = self.vocab
+        from nextword.counts.scanning import combining_classes, split_lines
+
+        data = "\n".join([*lines, ""]).encode(errors="surrogatepass")
+        if data.count(b"\n") != len(lines):
+            return super().encode_lines(lines)
         ids, ends, doubtful = split_lines(
-            self._table, as_bytes(text), len(lines), vocab.unk, vocab.eos
+            self.word_table, combining_classes(), data, len(lines), self.vocab.unk, self.vocab.eos
         )
         quick = Sequences(ids, ends)
         if not doubtful.any():
@@ -86,9 +113,10 @@ class CountModel(Model):
         return Sequences(merged, np.cumsum(lengths))
 
     @functools.cached_property
-    def _table(self) -> np.ndarray:
+    def word_table(self) -> np.ndarray:
+        """The vocabulary, as `counts.scanning` takes it."""
         from nextword.counts.scanning import word_table
 
         words = enumerate(self.vocab.words)
         ids = np.array([id for id, word in words if word.isprintable() and word != EOS], np.int64)
-        return word_table(self.vocab.decode(ids), ids)
+        return word_table(self.vocab.decode(ids.tolist()), ids)

@@ -1,6 +1,8 @@
 """A weighted average of models and, optionally, of a cache of recent words."""
 
-from collections.abc import Sequence
+import itertools
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,87 +11,140 @@ import numpy as np
 from nextword.models.base import Ids, Model, Sequences, State
 from nextword.models.caches import Cache, KeyedCache, Recent
 from nextword.models.neural import NeuralModel
+from nextword.text.tokenizers import common_tokenizer
 from nextword.text.vocab import Vocab
 
-FAINT = 1e-30  # a smaller probability needs double precision
+LEAST_FLOAT32 = 1e-30  # a smaller probability needs double precision
 
 
 class MixtureState(NamedTuple):
+    """Each member's state, and what the cache holds."""
+
     members: tuple[State, ...]
     recent: Recent
 
 
 @dataclass(eq=False)
 class Mixture(Model):
-    """The vocabulary is the members' union. Each member's probability for `<unk>` is shared
-    evenly between `<unk>` and the words that it lacks, so the total stays 1."""
+    """Linear interpolation, over the union of the members' vocabularies.
+
+    A member's probability for `<unk>` covers the words that it lacks too. They get its
+    `unknown_share` of that, evenly, and `<unk>` keeps the rest, so the total stays 1.
+    With no shares given, `<unk>` counts as just one more of those words.
+    """
 
     members: Sequence[Model]
     weights: Sequence[float]
     cache: Cache | KeyedCache = Cache()
+    unknown_shares: Sequence[float] | None = None
 
     def __post_init__(self) -> None:
-        # An ARPA file has no tokeniser of its own to insist on.
-        self.tokenizer = min((m.tokenizer for m in self.members), key=lambda t: t.kind == "kenlm")
+        self.tokenizer = common_tokenizer([member.tokenizer for member in self.members])
+        self.threads = min(member.threads for member in self.members)
         words = list(dict.fromkeys(word for m in self.members for word in m.vocab.words))
         self.own_ids = [member.vocab.encode(words) for member in self.members]
-        self.discounts, counts = [], np.zeros(len(words), np.int64)
+        self.same_vocab = [member.vocab.words == words for member in self.members]
+        counts = np.zeros(len(words), np.int64)
         for member, ids in zip(self.members, self.own_ids, strict=True):
-            lacks = ids == member.vocab.unk
-            self.discounts.append((lacks * -np.log(lacks.sum())).astype(np.float32))
-            counts = np.maximum(counts, member.vocab.counts[ids] * ~lacks)
+            counts = np.maximum(
+                counts, np.where(ids == member.vocab.unk, 0, member.vocab.counts[ids])
+            )
         self.vocab = Vocab(words, counts)
-        self.alike = [member.vocab.words == words for member in self.members]
+        self.log_shares = [self._log_shares(n) for n in range(len(self.members))]
         # A keyed cache takes its keys from the first of these.
         self.networks = [(n, m) for n, m in enumerate(self.members) if isinstance(m, NeuralModel)]
         self.keyed = isinstance(self.cache, KeyedCache)
+
+    def lacked_by(self, n: int) -> np.ndarray:
+        """Which of the mixture's words member `n` does not have."""
+        lacked = self.own_ids[n] == self.members[n].vocab.unk
+        lacked[self.vocab.unk] = False
+        return lacked
+
+    def _log_shares(self, n: int) -> np.ndarray:
+        """For each word, the log of its share of what member `n` gives to `own_ids[n]` of it."""
+        lacked, logs = self.lacked_by(n), np.zeros(len(self.vocab), np.float32)
+        if count := np.count_nonzero(lacked):
+            share = self.unknown_shares[n] if self.unknown_shares else count / (count + 1)
+            logs[lacked], logs[self.vocab.unk] = math.log(share / count), math.log1p(-share)
+        return logs
 
     def start(self) -> State:
         return MixtureState(tuple(m.start() for m in self.members), Recent())
 
     def advance(self, states: Sequence[State], tokens: Sequence[Ids]) -> list[State]:
-        runs = [np.asarray(run, np.int32) for run in tokens]
-        moved = [
-            member.advance([s.members[n] for s in states], [self.own_ids[n][run] for run in runs])
-            for n, member in enumerate(self.members)
-        ]
+        ends = list(itertools.accumulate(map(len, tokens)))
+        ids = np.fromiter(itertools.chain.from_iterable(tokens), np.int32)
+        runs = list(map(slice, [0, *ends], ends))
+        moved = []
+        for n, member in enumerate(self.members):
+            own = self.own_ids[n].take(ids).tolist()
+            moved.append(member.advance(_states_of(n, states), [own[run] for run in runs]))
         recent = [state.recent for state in states]
         if self.cache.weight:
-            text = Sequences.of(runs)
-            keys = text.split(self.keys(text, states)) if self.keyed else [None] * len(runs)
-            recent = list(map(Recent.then, recent, runs, keys))
+            keys = (
+                self.keys(Sequences(ids, np.array(ends, np.int64)), states) if self.keyed else None
+            )
+            recent = [
+                before.then(ids[run], None if keys is None else keys[run])
+                for before, run in zip(recent, runs, strict=True)
+            ]
         return list(map(MixtureState, zip(*moved, strict=True), recent))
 
     def next_logprobs(self, states: Sequence[State]) -> np.ndarray:
         probs = self._next_probs(states, np.float32)
-        if probs.min(initial=1) < FAINT:
+        if probs.min(initial=1) < LEAST_FLOAT32:
             probs = self._next_probs(states, np.float64)
         with np.errstate(divide="ignore"):
             return np.log(probs, out=probs).astype(np.float32, copy=False)
 
-    def _next_probs(self, states: Sequence[State], kind: type) -> np.ndarray:
+    def _next_probs(self, states: Sequence[State], dtype: type) -> np.ndarray:
         probs: Any = 0
         for n, member in enumerate(self.members):
-            own = member.next_logprobs([state.members[n] for state in states])
-            if not self.alike[n]:
-                own = own.take(self.own_ids[n], 1) + self.discounts[n]
-            own = own.astype(kind, copy=False)
+            own = member.next_logprobs(_states_of(n, states))
+            if not self.same_vocab[n]:
+                own = own.take(self.own_ids[n], 1)
+                own += self.log_shares[n]
+            own = own.astype(dtype, copy=False)
             np.exp(own, out=own)
             own *= self.weights[n]
             probs = np.add(own, probs, out=own)
-        for row, (members, recent) in zip(probs, states, strict=True):
-            if len(recent.ids):
-                key: Any = self.keyed and _unit(members[self.networks[0][0]].hidden)
-                shares = (self.cache.weight * self.cache.shares(recent, key)).astype(kind)
+        for row, state in zip(probs, states, strict=True):
+            if len(state.recent.ids):
+                shares: np.ndarray = self._cache_shares(state).astype(dtype)
                 row *= 1 - shares.sum()
-                np.add.at(row, recent.ids, shares)
+                np.add.at(row, state.recent.ids, shares)
         return probs
+
+    def candidate_logprobs(self, states: Sequence[State], candidates: Sequences) -> np.ndarray:
+        members = self._ask(
+            candidates, lambda n, m, own: m.candidate_logprobs(_states_of(n, states), own)
+        )
+        probs = np.asarray(self.weights) @ members
+        if self.cache.weight:
+            for state, start, end in zip(states, candidates.starts, candidates.ends, strict=True):
+                if len(state.recent.ids) and start < end:
+                    shares = self._cache_shares(state)
+                    words, places = np.unique(state.recent.ids, return_inverse=True)
+                    ids = candidates.ids[start:end]
+                    at = words.searchsorted(ids).clip(max=len(words) - 1)
+                    probs[start:end] *= 1 - shares.sum()
+                    probs[start:end] += np.where(
+                        words[at] == ids, np.bincount(places, shares)[at], 0
+                    )
+        return _log(probs)
+
+    def _cache_shares(self, state: MixtureState) -> np.ndarray:
+        """What the cache gives each of `state.recent.ids`. The members must have scored `state`."""
+        key: Any = _unit(state.members[self.networks[0][0]].hidden) if self.keyed else None
+        return self.cache.weight * self.cache.shares(state.recent, key)
 
     def logprobs(self, sequences: Sequences, states: Sequence[State] | None = None) -> np.ndarray:
         return self._combine(self.member_probs(sequences, states), sequences, states)
 
     def shared_logprobs(self, sequences: Sequences) -> np.ndarray:
-        return self._combine(self.member_probs(sequences, None, shared=True), sequences, None)
+        members = self._ask(sequences, lambda n, member, own: member.shared_logprobs(own))
+        return self._combine(members, sequences, None)
 
     def _combine(
         self, members: np.ndarray, sequences: Sequences, states: Sequence[State] | None
@@ -97,33 +152,44 @@ class Mixture(Model):
         probs = np.asarray(self.weights) @ members
         if self.cache.weight:
             states = states or [self.start()] * len(sequences.ends)
-            keys: Any = self.keyed and self.keys(sequences, states)
+            keys: Any = self.keys(sequences, states) if self.keyed else None
             own, everyone = self.cache.recall(sequences, keys, [s.recent for s in states])
             probs = probs * (1 - self.cache.weight * everyone) + self.cache.weight * own
-        with np.errstate(divide="ignore"):
-            return np.log(probs).astype(np.float32)
+        return _log(probs)
 
-    def member_probs(
-        self, sequences: Sequences, states: Sequence[State] | None, shared: bool = False
+    def member_probs(self, sequences: Sequences, states: Sequence[State] | None) -> np.ndarray:
+        """[members, tokens]: each member's probability of each token."""
+        return self._ask(
+            sequences, lambda n, m, own: m.logprobs(own, states and _states_of(n, states))
+        )
+
+    def _ask(
+        self, sequences: Sequences, logprobs: Callable[[int, Model, Sequences], np.ndarray]
     ) -> np.ndarray:
-        """[members, tokens]"""
-        rows = []
+        """[members, tokens]: probabilities, from a call that scores a member's own ids."""
+        rows = np.empty((len(self.members), len(sequences.ids)))
         for n, member in enumerate(self.members):
-            own, theirs = self._for_member(n, sequences, states)
-            logprobs = member.shared_logprobs(own) if shared else member.logprobs(own, theirs)
-            rows.append(logprobs + self.discounts[n][sequences.ids])
-        return np.exp(np.array(rows, np.float64))
+            rows[n] = logprobs(n, member, self._own(n, sequences))
+            if not self.same_vocab[n]:
+                rows[n] += self.log_shares[n].take(sequences.ids)
+        return np.exp(rows, out=rows)
 
     def keys(self, sequences: Sequences, states: Sequence[State]) -> np.ndarray:
         """[tokens, width], for a keyed cache."""
         n, network = self.networks[0]
-        return _unit(network.hidden(*self._for_member(n, sequences, states)))
+        return _unit(network.hidden(self._own(n, sequences), _states_of(n, states)))
 
-    def _for_member(
-        self, n: int, sequences: Sequences, states: Sequence[State] | None
-    ) -> tuple[Sequences, Any]:
-        own = Sequences(self.own_ids[n][sequences.ids], sequences.ends)
-        return own, states and [state.members[n] for state in states]
+    def _own(self, n: int, sequences: Sequences) -> Sequences:
+        return Sequences(self.own_ids[n].take(sequences.ids), sequences.ends)
+
+
+def _states_of(member: int, states: Sequence[State]) -> list[State]:
+    return [state.members[member] for state in states]
+
+
+def _log(probs: np.ndarray) -> np.ndarray:
+    with np.errstate(divide="ignore"):
+        return np.log(probs).astype(np.float32)
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

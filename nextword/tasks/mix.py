@@ -1,9 +1,9 @@
-"""Fit a mixture's weights to held-out text, and save it as a model."""
+"""Save a mixture of models, with weights that are given or fitted to held-out text."""
 
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,89 +12,135 @@ from nextword.errors import UserError
 from nextword.models.base import Sequences
 from nextword.models.caches import Cache, KeyedCache, Recent
 from nextword.models.mixture import Mixture
-from nextword.store.counts import save_counts
 from nextword.store.load import open_model
-from nextword.store.manifest import write_manifest
-from nextword.store.mixtures import copy_model
+from nextword.store.mixtures import save_mixture
 from nextword.store.outputs import check_model_folder, check_outputs, saving_model
 from nextword.tasks.score import Perplexity, perplexity
-from nextword.text.reading import read_text
-from nextword.text.tokenizers import make_tokenizer
-from nextword.text.vocab import encode_text
+from nextword.text.documents import Reader, Unwrap, read_prose
+from nextword.text.encoder import encode_text
 
 DECAYS = (0.9, 0.97, 0.99, 0.995, 0.998)
 SHARPNESSES = (6.0, 10.0, 15.0)
-ROUNDS = 100
+EM_ROUNDS = 100
+UNKNOWN_SHARE = 0.5  # before fitting. It costs an unknown word of either kind at most one bit
+
+
+class Fit(NamedTuple):
+    logprob: float
+    weights: list[float]
+    unknown_shares: list[float]
+    cache: Cache | KeyedCache
 
 
 def mix(
     paths: Sequence[str | Path],
-    tune: str | Path,
-    out: str | Path,
+    tune: str | Path | None = None,
+    out: str | Path | None = None,
     *,
+    weights: Sequence[float] | None = None,
     cache: bool = False,
     stream: bool = False,
     encoding: str = "utf-8",
+    field: str | None = None,
+    unwrap: Unwrap = "auto",
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Save the best mixture of the models at `paths`; return its weights and held-out score.
+    """Save a mixture of the models at `paths` in `out`; return its weights and held-out score.
 
-    `tune` is read as a stream if there is a `cache`, which would otherwise have little in it.
+    Give `weights`, or a text to `tune` them on. That is read as a stream if there is a `cache`,
+    which would otherwise have little in it.
     """
+    if out is None or not paths or (tune is None) == (weights is None):
+        raise UserError("a mixture needs models, --out, and either --tune or --weights")
+    if weights is not None:
+        weights = _normalised(weights, len(paths))
+        if cache or stream:
+            raise UserError("--cache and --stream are for fitting; use --tune, not --weights")
     check_model_folder(Path(out), overwrite)
     check_outputs([out], [*paths, tune], overwrite)
     members = [open_model(path) for path in paths]
-    rules = [make_tokenizer() if m.tokenizer.kind == "kenlm" else m.tokenizer for m in members]
-    for path, theirs in zip(paths, rules, strict=True):
-        if theirs != rules[0]:
-            raise UserError(
-                f"{paths[0]} and {path} have different tokenisers ({rules[0]}, and {theirs}); "
-                "train them with the same tokeniser options"
-            )
-    mixture = Mixture(members, [1 / len(members)] * len(members))
-    ids = encode_text(str(tune), read_text([str(tune)], encoding), mixture.tokenizer, mixture.vocab)
-    stream = stream or cache
-    sequences = Sequences.of([ids]) if stream else Sequences.sentences(ids, mixture.vocab.eos)
-    log.info(f"Scoring {len(ids):,} tokens with each model")
-    probs = mixture.member_probs(sequences, None)
-    tries: list[Cache | KeyedCache] = [Cache(0.1, d) for d in DECAYS] if cache else [Cache()]
-    keys: Any = None
-    if cache and mixture.networks:
-        tries += [KeyedCache(0.5, 0.99, sharpness) for sharpness in SHARPNESSES]
-        keys = mixture.keys(sequences, [mixture.start()])
-    empty = [Recent()] * len(sequences.ends)
-    logprob, weights, best = max(_fit(probs, c, c.recall(sequences, keys, empty)) for c in tries)
-    total = logprob if probs.any(0).all() else -math.inf
-    result = Perplexity(
-        perplexity(total, len(ids)), len(ids), int((ids == mixture.vocab.unk).sum())
-    )
-    scores = {"validation": result._asdict() | {"stream": stream}}
-    facts = {"weights": weights, "cache": best._asdict(), "scores": scores}
+    shares = [UNKNOWN_SHARE] * len(members)
+    mixture = Mixture(members, weights or [1 / len(members)] * len(members), Cache(), shares)
+    facts = {"weights": weights, "unknown_shares": shares, "cache": Cache()._asdict(), "scores": {}}
+    if tune is not None:
+        text = read_prose([str(tune)], Reader(encoding, field, unwrap))
+        ids = encode_text(str(tune), text, mixture.tokenizer, mixture.vocab)
+        facts = _tune(mixture, ids, cache, stream or cache)
     with saving_model(Path(out), overwrite) as draft:
-        for number, (path, member) in enumerate(zip(paths, members, strict=True), 1):
-            folder = draft / f"member-{number}"
-            folder.mkdir()
-            if Path(path).is_dir():
-                copy_model(Path(path), folder)
-            else:
-                save_counts(folder, member.trie, member.vocab, member.tokenizer)  # type: ignore[attr-defined]
-        write_manifest(draft, "mixture", mixture.vocab, mixture.tokenizer, **facts)
+        save_mixture(draft, mixture, list(map(Path, paths)), **facts)
     return facts
 
 
+def _normalised(weights: Sequence[float], count: int) -> list[float]:
+    if len(weights) != count or min(weights) < 0 or not 0 < sum(weights) < math.inf:
+        raise UserError(
+            f"--weights needs {count} numbers, one for each model: 0 or more, not all 0"
+        )
+    return [weight / sum(weights) for weight in weights]
+
+
+def _tune(mixture: Mixture, ids: np.ndarray, cache: bool, stream: bool) -> dict[str, Any]:
+    """What the manifest says of the best mixture for `ids`."""
+    sequences = Sequences.of([ids]) if stream else Sequences.sentences(ids, mixture.vocab.eos)
+    log.info(f"Scoring {len(ids):,} tokens with each model")
+    probs = mixture.member_probs(sequences, None)
+    lacked = np.array([mixture.lacked_by(n) for n in range(len(probs))])
+    unknown = ids == mixture.vocab.unk
+    kinds = lacked[:, ids], np.outer(lacked.any(axis=1), unknown)
+
+    caches: list[Cache | KeyedCache] = [Cache(0.1, d) for d in DECAYS] if cache else [Cache()]
+    keys: Any = None
+    if cache and mixture.networks:
+        caches += [KeyedCache(0.5, 0.99, sharpness) for sharpness in SHARPNESSES]
+        keys = mixture.keys(sequences, [mixture.start()])
+    empty = [Recent()] * len(sequences.ends)
+    best = max(_fit(probs, *kinds, own, own.recall(sequences, keys, empty)) for own in caches)
+
+    total = best.logprob if probs.any(axis=0).all() else -math.inf
+    result = Perplexity(perplexity(total, len(ids)), len(ids), int(unknown.sum()))
+    return {
+        "weights": best.weights,
+        "unknown_shares": best.unknown_shares,
+        "cache": best.cache._asdict(),
+        "scores": {"validation": result._asdict() | {"stream": stream}},
+    }
+
+
 def _fit(
-    probs: np.ndarray, cache: Cache | KeyedCache, recalled: np.ndarray
-) -> tuple[float, list[float], Cache | KeyedCache]:
-    """Expectation-maximisation. Returns the log-likelihood, and the weights that give it."""
-    possible = probs.any(0)
+    probs: np.ndarray,
+    lacked: np.ndarray,
+    unknown: np.ndarray,
+    cache: Cache | KeyedCache,
+    recalled: np.ndarray,
+) -> Fit:
+    """Expectation-maximisation, from each member's `probs` under UNKNOWN_SHARE.
+
+    Like them, the masks are [members, tokens]. They mark the tokens whose probability comes out
+    of a member's <unk>: those that only other members have, and those that none has.
+    """
+    possible = probs.any(axis=0)
     if not possible.any():
         raise UserError("these models give the --tune text no probability; add a smoothed one")
-    own, everyone = recalled[:, possible]
-    probs, weights, share = probs[:, possible], np.full(len(probs), 1 / len(probs)), cache.weight
-    for _ in range(ROUNDS):
-        models = weights @ probs
-        total = (1 - share * everyone) * models + share * own
-        weights *= probs @ ((1 - share * everyone) / total)
+    probs, lacked, unknown = probs[:, possible], lacked[:, possible], unknown[:, possible]
+    cached, handed_out = recalled[:, possible]
+    weights, cache_weight = np.full(len(probs), 1 / len(probs)), cache.weight
+    shares = np.full(len(probs), UNKNOWN_SHARE)
+    lacked_at, unknown_at = np.nonzero(lacked), np.nonzero(unknown)
+    for _ in range(EM_ROUNDS):
+        models, left = weights @ probs, 1 - cache_weight * handed_out
+        total = left * models + cache_weight * cached
+        scale = left / total
+        # Each member's expected count of each kind of token, with half a token as a prior.
+        to_lacked, to_unknown = (
+            0.5 + weights * np.bincount(at[0], probs[at] * scale[at[1]], len(probs))
+            for at in (lacked_at, unknown_at)
+        )
+        weights *= probs @ scale
         weights /= weights.sum()
-        share *= np.mean((own + (1 - everyone) * models) / total)
-    return float(np.log(total).sum()), weights.tolist(), cache._replace(weight=float(share))
+        cache_weight *= np.mean((cached + (1 - handed_out) * models) / total)
+        before, shares = shares, to_lacked / (to_lacked + to_unknown)
+        probs[lacked_at] *= (shares / before)[lacked_at[0]]
+        probs[unknown_at] *= ((1 - shares) / (1 - before))[unknown_at[0]]
+    total = (1 - cache_weight * handed_out) * (weights @ probs) + cache_weight * cached
+    fitted = cache._replace(weight=float(cache_weight))
+    return Fit(float(np.log(total).sum()), weights.tolist(), shares.tolist(), fitted)
