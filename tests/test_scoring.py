@@ -167,3 +167,9 @@ def test_workers_and_a_pipe_give_what_one_process_gives(run, models):
 def test_a_mistake_writes_nothing(run, flags, cause):
     assert cause in run("filter", "counts", save(records(2)), *flags.split(), status=2)[1]
     assert [path.name for path in Path().iterdir()] == ["in.jsonl"]
+
+
+def test_one_likely_line_over_and_over_ranks_last(run):
+    save([{"text": "the cat often purrs\n" * 30}, *records(2)])
+    run("filter", "counts", "in.jsonl", "--keep", "0.67", "--out", "out.jsonl")
+    assert [row.get("id") for row in load()] == [0, 1]

@@ -20,19 +20,27 @@ import numpy as np
 from nextword.cluster import Workers
 from nextword.models.base import Model, Sequences
 from nextword.store.load import open_model
-from nextword.tasks.score import bits_per_character, count_characters, spelled_bytes, token_width
+from nextword.tasks.score import (
+    BITS_PER_BYTE,
+    bits_per_character,
+    count_characters,
+    spelled_bytes,
+    token_width,
+)
 from nextword.text import reading
 from nextword.text.bulk import BulkEncoder
 from nextword.text.documents import Document, Reader, Source, Unwrap
 from nextword.text.documents.wrapping import Unwrapper
 from nextword.text.documents.writing import with_field
+from nextword.text.repetition import repeated_shares
 
 FIELD = "bits_per_character"
 EXCERPTS, EXCERPT = 10, 100_000  # a longer document is scored on so many excerpts of this length
 MIN_TASK, MAX_TASK, TASKS_PER_SLOT = 1 << 14, 1 << 20, 8  # characters in a task; tasks to aim for
 TOKENS_AT_ONCE = 1 << 15  # so that a count model's working arrays stay in the processor's cache
 CHUNKS, MAX_TYPES = 1 << 19, 500_000  # what a worker remembers of the text
-USUAL_UNKNOWN = 0.2  # of a document's characters; see `score_texts`
+GIBBERISH = (4, 5)  # bits a byte: prose has 1 to 3. Between these, --against fades out
+REPETITIVE = (0.75, 1)  # shares of repeated text; between these, a penalty fades in
 HISTOGRAM_BINS, EXAMPLES, EXAMPLE_LENGTH = 12, 3, 100
 
 
@@ -63,8 +71,8 @@ class Scorer:
             self.facts.extend((vocab.lookup(token), spelling, token_width(token)))
         return self.types[token]
 
-    def score(self, texts: list[str], characters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each text's bits per character, infinite if it has no words; and its unknown share."""
+    def score(self, texts: list[str], characters: np.ndarray) -> np.ndarray:
+        """Each text's bits per character, or infinity if it has no words."""
         if len(self.types) > MAX_TYPES:
             self._forget()
         types, ends = self.encoder.encode([text + "\n" for text in texts])
@@ -72,13 +80,13 @@ class Scorer:
         logprobs = self._logprobs(np.ascontiguousarray(facts[:, 0]))
 
         sizes = np.diff(ends, prepend=0)
-        bits, unknown, some = np.full(len(texts), np.inf), np.zeros(len(texts)), sizes > 0
+        bits, some = np.full(len(texts), np.inf), sizes > 0
         starts = (ends - sizes)[some]
         logprob = np.add.reduceat(logprobs, starts, dtype=float)
         spelled, width = (np.add.reduceat(facts[:, n], starts, dtype=float) for n in (1, 2))
         read = np.minimum(characters[some], width)
-        bits[some], unknown[some] = bits_per_character(logprob, spelled, read), spelled / read
-        return bits, unknown
+        bits[some] = bits_per_character(logprob, spelled, read)
+        return bits
 
     def _logprobs(self, ids: np.ndarray) -> np.ndarray:
         eos = self.model.vocab.eos
@@ -100,13 +108,18 @@ def score_texts(job: Job, texts: list[str]) -> tuple[np.ndarray, int]:
     unwrapper = Unwrapper(job.unwrap)
     texts = unwrapper.unwrap(texts, separately=True)
     characters = np.array([count_characters(text) for text in texts])
-    scores, unknown = _worker.scorers[0].score(texts, characters)
+    encoded = [text.encode() for text in texts]
+    scores = _worker.scorers[0].score(texts, characters)
     for against in _worker.scorers[1:]:
-        # Gibberish is dear under both models, so the plain difference could rank it first. The
-        # second model's bits count for less as the unknown share passes that of ordinary text.
-        credit = np.clip((1 - unknown) / (1 - USUAL_UNKNOWN), 0, 1)
+        # Gibberish is dear under both models, and the difference could then rank it first.
+        bytes_per_character = [
+            (len(b) + 1) / (len(t) + 1) for b, t in zip(encoded, texts, strict=True)
+        ]
+        credit = np.interp(scores / bytes_per_character, GIBBERISH, (1, 0))
         with np.errstate(invalid="ignore"):
-            scores -= credit * against.score(texts, characters)[0]
+            scores -= credit * against.score(texts, characters)
+    # A row of dashes, or one phrase over and over, is cheap under any model.
+    scores += np.interp(repeated_shares(encoded), REPETITIVE, (0, BITS_PER_BYTE))
     return np.where(np.isfinite(scores), scores, np.inf), unwrapper.joined
 
 
