@@ -21,9 +21,9 @@ class SoftmaxLoss:
     ) -> None:
         self.seed, self.network, self.layers = settings.seed, network, layers
         self.sampler = Sampler(counts, settings.samples) if settings.samples else None
-        # The bias starts as the unigram model, so that no steps are spent on learning that.
-        smoothed = counts + COUNT_SMOOTHING
-        layers.offsets["bias"] = np.log(smoothed / smoothed.sum())
+        if settings.unigram_bias:
+            smoothed = counts + COUNT_SMOOTHING
+            layers.offsets["bias"] = np.log(smoothed / smoothed.sum())
 
         data = paddle.static.data
         hidden = private.look_up(network.hidden, data("positions", [-1], "int64"))

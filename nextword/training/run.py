@@ -172,7 +172,7 @@ class Run(Generic[S]):
         """Score the best epoch's model, and mark the run as finished."""
         if self._record.finished:
             return
-        if self.settings.target_cost is not None and not self._on_target:
+        if self.settings.target_cost and not self._on_target:
             raise UserError(
                 f"the validation loss never fell under {self.settings.target_cost}, though the "
                 "epochs are saved; raise --target-cost or --passes"

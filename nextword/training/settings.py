@@ -40,7 +40,7 @@ class TrainSettings(Options):
     passes: int = option(AUTO, "epochs", 1, MAX_EPOCHS)
     steps: int = option(AUTO, "updates in all, instead of whole epochs", 1)
     minutes: float | None = option(None, "choose size and steps to end in this time", 0.05, 10**5)
-    target_cost: float | None = option(None, "stop once validation loss (nats) is under this")
+    target_cost: float | None = option(None, "stop at this validation loss, in nats; 0 never stops")
     check_every: int = option(0, "steps between checks of --target-cost; 0 is once an epoch")
 
     embedding: int = architecture(AUTO, "embedding size", 1, 4096)
@@ -48,6 +48,7 @@ class TrainSettings(Options):
     layers: int = architecture(1, "hidden layers", 1, 32)
     tied: bool = architecture(True, "tie the input and output embeddings")
     dropout: float = option(AUTO, "dropout rate", 0, 0.95)
+    unigram_bias: bool = option(True, "initialise the output bias to the unigram model, not to 0")
 
     batch_size: int = option(AUTO, "rows in a batch, for each worker", 1, 65536)
     samples: int = option(200, "negative samples of the sampled softmax; 0 for the full softmax")
@@ -87,4 +88,4 @@ class TrainSettings(Options):
         return self.embedding if self.tied else self.hidden
 
     def on_target(self, perplexity: float) -> bool:
-        return self.target_cost is not None and math.log(perplexity) < self.target_cost
+        return math.log(perplexity) < (self.target_cost or 0)
