@@ -43,7 +43,7 @@ class Session:
     def complete(
         self, text: str, top: int = 3, caret: int | None = None, finished: bool = False
     ) -> list[Completion]:
-        """Up to `top` edits at `caret`, by default the end. The last may be a phrase.
+        """Up to `top` edits at `caret`, by default the end. One may be a phrase.
 
         `finished` says that the word before the caret is whole, as when it has just been accepted.
         """

@@ -44,7 +44,8 @@ class Suggester:
         others = [key for key in guesses if key not in names]
         phrase = phrase[: top - len(names) - bool(others)]
         chosen = {*names, *others[: top - len(names) - len(phrase)]}
-        return [written(guess) for key, guess in guesses.items() if key in chosen] + phrase
+        words = [written(guess) for key, guess in guesses.items() if key in chosen]
+        return sorted(words + phrase, key=lambda guess: -guess.prob)
 
     def _with_longer_words(
         self, guesses: dict[str, Guess], text: str, place: Place, stem: str, top: int
