@@ -1,79 +1,99 @@
-"""The HTTP API on loopback, with the default recurrent model: latency, load and bad requests."""
+"""HTTP predict under wrk on the default recurrent model, beside an earlier release's server."""
 
-import asyncio
-import itertools
+import contextlib
 import json
-import statistics
+import os
+import re
 import subprocess
 import sys
-import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
-from common import arguments, report, script, timed
+from common import ROOT, arguments, report, script, timed
 
 from nextword.text.ptb import ptb_file
 
-
-async def client(port: int, route: str, bodies: itertools.cycle, seconds: float) -> list[float]:
-    """Requests one after another on one connection; any answer but 200 ends the benchmark."""
-    reader, writer = await asyncio.open_connection("127.0.0.1", port)
-    waits, end = [], time.perf_counter() + seconds
-    while (began := time.perf_counter()) < end:
-        body = json.dumps(next(bodies))
-        head = f"Host: localhost\r\nContent-Type: application/json\r\nContent-Length: {len(body)}"
-        writer.write(f"POST /api/{route} HTTP/1.1\r\n{head}\r\n\r\n{body}".encode())
-        answer = await reader.readuntil(b"\r\n\r\n")
-        if not answer.startswith(b"HTTP/1.1 200"):
-            raise RuntimeError(answer)
-        if b"chunked" in answer:
-            await reader.readuntil(b"0\r\n\r\n")
-        else:
-            await reader.readexactly(int(answer.split(b"content-length: ")[1].split()[0]))
-        waits.append(time.perf_counter() - began)
-    writer.close()
-    return waits
+ROUNDS, SECONDS = 3, 4
+SLOW_GENERATION = {"beam_size": 20, "min_length": 300, "max_length": 300}
+# wrk's script: post each line of a file in turn.
+LUA = """
+local requests, sent = {}, 0
+function init(args)
+  for body in io.lines(args[1]) do
+    table.insert(requests, wrk.format("POST", nil, {["Content-Type"] = "application/json"}, body))
+  end
+end
+function request()
+  sent = sent + 1
+  return requests[sent % #requests + 1]
+end
+"""
 
 
-async def measure(port: int, server: psutil.Process) -> None:
+@contextlib.contextmanager
+def serving(source: Path, model: Path) -> Iterator[tuple[str, psutil.Process]]:
+    """The address and the process of a server that runs the code in `source`."""
+    command = [sys.executable, "-m", "nextword", "serve", model, "--port", "0"]
+    env = os.environ | {"PYTHONPATH": str(source)}
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=env) as server:
+        try:
+            yield server.stderr.readline().split()[-1], psutil.Process(server.pid)
+        finally:
+            server.terminate()
+
+
+def start_wrk(address: str, route: str, connections: int) -> subprocess.Popen:
+    command = ["wrk", "-t1", f"-c{connections}", f"-d{SECONDS}s", "--latency", "-s", "post.lua"]
+    command += [f"{address}api/{route}", "--", f"{route}.jsonl"]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+
+
+def load_test(address: str, connections: int) -> tuple[float, str]:
+    """Requests a second, and the median latency. Any failed request ends the benchmark."""
+    output = start_wrk(address, "predict", connections).communicate()[0]
+    if "Non-2xx" in output or "Socket errors" in output:
+        sys.exit(output)
+    rate = float(re.search(r"Requests/sec:\s*(\S+)", output)[1])
+    return rate, re.search(r"50%\s+(\S+)", output)[1]
+
+
+def write_requests() -> None:
+    """The prompts are the first halves of the Penn Treebank's test sentences."""
     lines = [line.split() for line in Path(ptb_file("test")).read_text().splitlines()]
-    prompts = itertools.cycle({"text": " ".join(words[: len(words) // 2 + 1])} for words in lines)
-    waits = await client(port, "predict", prompts, 3)
-    report("One client", f"median {statistics.median(waits) * 1000:.2f} ms")
+    prompts = [{"text": " ".join(words[: len(words) // 2 + 1])} for words in lines]
+    Path("predict.jsonl").write_text("".join(json.dumps(body) + "\n" for body in prompts))
+    Path("generate.jsonl").write_text(json.dumps(SLOW_GENERATION) + "\n")
+    Path("post.lua").write_text(LUA)
 
-    slow = itertools.cycle([{"beam_size": 20, "min_length": 300, "max_length": 300}])
-    waits, _ = await asyncio.gather(
-        client(port, "predict", prompts, 3), client(port, "generate", slow, 3)
-    )
-    report("  beside a slow generation", f"median {statistics.median(waits) * 1000:.2f} ms")
 
-    crowd = asyncio.gather(*(client(port, "predict", prompts, 60) for _ in range(32)))
-    memory = []
-    for _ in range(3):
-        await asyncio.sleep(19.9)
-        memory.append(f"{server.memory_info().rss / 1e6:.0f}")
-    report("32 clients for a minute", f"{sum(map(len, await crowd)) / 60:.0f} requests/s, no error")
-    report("  server memory every 20 s", ", ".join(memory) + " MB")
+def fuzz(address: str) -> None:
+    command = [Path(sys.executable).with_name("schemathesis"), "run", f"{address}openapi.json"]
+    command += ["--checks", "not_a_server_error", "--max-examples", 50, "--seed", 1]
+    cases = timed(command).output.split("Test cases:")[1].split()[:4]
+    report("schemathesis, any 5xx failing", " ".join(cases))
 
 
 def main() -> None:
-    arguments(__doc__)
-    if not Path("ptb-rnn").exists():
-        timed(script("lm_rnn.py", "--out", "ptb-rnn"))
-    command = [sys.executable, "-m", "nextword", "serve", "ptb-rnn", "--port", "0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            address = server.stderr.readline().split()[-1]
-            asyncio.run(measure(int(address.split(":")[-1][:-1]), psutil.Process(server.pid)))
-            fuzz = [Path(sys.executable).with_name("schemathesis"), "run", f"{address}openapi.json"]
-            fuzz += ["--checks", "not_a_server_error", "--max-examples", 150, "--seed", 1]
-            summary = timed(fuzz).output
-            report(
-                "schemathesis, any 5xx failing",
-                " ".join(summary.split("Test cases:")[1].split()[:4]),
-            )
-        finally:
-            server.terminate()
+    flags = arguments(__doc__, release="a checkout of the earlier release", parts=("load", "fuzz"))
+    model = Path("ptb-released").absolute()
+    if not model.exists():  # trained by the earlier release, so that both can open it
+        timed(script(flags.release / "lm_rnn.py", "--out", model))
+    write_requests()
+    with serving(flags.release, model) as (old, _), serving(ROOT, model) as (new, process):
+        if "load" in flags.parts:
+            rounds = [(load_test(old, 32), load_test(new, 32)) for _ in range(ROUNDS)]
+            before, after = (sorted(runs)[ROUNDS // 2] for runs in zip(*rounds, strict=True))
+            for name, (rate, median) in {"The earlier release": before, "This one": after}.items():
+                report(f"{name}, 32 connections", f"{rate:,.0f} requests/s, median {median}")
+            report("  ratio", f"{after[0] / before[0]:.2f}")
+            report("One connection", f"median {load_test(new, 1)[1]}")
+            with start_wrk(new, "generate", 1) as generation:
+                report("  beside a slow generation", f"median {load_test(new, 1)[1]}")
+                generation.communicate()
+            report("Server memory", f"{process.memory_info().rss / 1e6:.0f} MB")
+        if "fuzz" in flags.parts:
+            fuzz(new)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field
 
 MAX_BODY = 256 * 1024  # bytes
+LongText = Annotated[str, Field(max_length=MAX_BODY)]
 Text = Annotated[str, Field(max_length=20_000)]
 Word = Annotated[str, Field(max_length=100)]
 Words = Annotated[list[Word], Field(max_length=1000)]
@@ -22,17 +23,42 @@ class Predict(Request):
     ban: Words = []
 
 
-class Read(Request):
+class Complete(Request):
+    """With a session, the whole text is `keep` characters of its last one, and then `text`."""
+
+    text: LongText
+    caret: int | None = Field(None, ge=0, description="in the whole text; by default its end")
+    top: int = Field(3, ge=1, le=100)
+    finished: bool = Field(False, description="the word before the caret is whole")
+    session: Word | None = None
+    keep: int = Field(0, ge=0)
+
+
+class Learn(Request):
+    session: Word
+    text: LongText
+
+
+class Forget(Request):
+    session: Word
+    word: Word
+
+
+class Score(Request):
     text: Text
-
-
-class Score(Read):
     context: Text = ""
 
 
-class Check(Read):
+class Read(Request):
+    text: Text
+    prose: bool = Field(False, description="read a line break inside a sentence as a space")
+
+
+class Check(Request):
+    text: Text
     threshold: float | None = Field(None, ge=-5, le=100)
     allow: Words = []
+    fix_all: bool = Field(False, description="`fixed` has the uncertain corrections too")
 
 
 class Similar(Request):
@@ -40,10 +66,9 @@ class Similar(Request):
     top: int = Field(10, ge=1, le=100)
 
 
-class Generate(Request):
+class Sampling(Request):
     """Settings left out are as for `nextword generate`."""
 
-    prompt: Text = ""
     seed: int | None = Field(None, ge=0, le=2**53)
     temperature: float | None = Field(None, ge=0, le=100)
     top_k: int | None = Field(None, ge=0, le=10**6)
@@ -56,6 +81,14 @@ class Generate(Request):
     ban: Words = []
 
 
+class Generate(Sampling):
+    prompt: Text = ""
+
+
+class Continue(Sampling):
+    text: Text
+
+
 class Candidate(BaseModel):
     word: str
     prob: float
@@ -65,6 +98,31 @@ class Predictions(BaseModel):
     context: str
     candidates: list[Candidate]
     unknown: list[str]
+
+
+class Completion(BaseModel):
+    """Put `text` in place of `start` to `end`. All offsets count Unicode code points."""
+
+    text: str
+    start: int
+    end: int
+    prob: float
+
+
+class Completions(BaseModel):
+    completions: list[Completion]
+
+
+class NewSession(BaseModel):
+    session: str
+
+
+class Learnt(BaseModel):
+    characters: int
+
+
+class Forgotten(BaseModel):
+    forgotten: bool
 
 
 class LineScore(BaseModel):
@@ -83,8 +141,6 @@ class Scores(BaseModel):
 
 
 class Surprise(BaseModel):
-    """Offsets, here and in Finding, count Unicode code points."""
-
     start: int
     end: int
     logprob: float | None

@@ -1,37 +1,53 @@
-"""The JSON API and the page, over the models named at start. Users' text is never logged."""
+"""The HTTP server: the JSON API and the page, over the models named at start."""
 
-import asyncio
 import contextlib
+import gc
 import os
 import socket
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import uvicorn
-from fastapi import FastAPI, HTTPException, Request
+from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse, StreamingResponse
+from fastapi.responses import JSONResponse, Response
 from fastapi.staticfiles import StaticFiles
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.requests import ClientDisconnect
 
 from nextword.api import LanguageModel, load
-from nextword.console import log, plain, to_json
+from nextword.console import log
 from nextword.errors import UserError
-from nextword.tasks.check import fix
-from nextword.tasks.score import surprises
+from nextword.models.base import Sequences
 from nextword.web import schema
+from nextword.web.routes import add_routes
 
-T = TypeVar("T")
 LOOPBACK = ["localhost", "127.0.0.1", "[::1]"]
-QUICK = 2000  # characters of context that are read without leaving the event loop
+MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
+CLIENT_CLOSED_REQUEST = 499
+WARM_UP_TOKENS = 2000
+
+
+class Page(StaticFiles):
+    """The page's files. Python would take their media types from the Windows registry, where
+    `.js` is often `text/plain`, and a browser refuses a module of that type."""
+
+    def file_response(self, full_path: Any, *args: Any, **options: Any) -> Response:
+        response = super().file_response(full_path, *args, **options)
+        if media_type := MEDIA_TYPES.get(Path(full_path).suffix):
+            response.headers["Content-Type"] = f"{media_type}; charset=utf-8"
+        response.headers["Cache-Control"] = "no-cache"  # never mix the modules of two versions
+        return response
 
 
 def make_app(models: Mapping[str, LanguageModel], hosts: Sequence[str] = LOOPBACK) -> FastAPI:
-    problems: dict[int | str, Any] = {code: {"model": schema.Problem} for code in (400, 404, 422)}
+    """The ASGI application, which answers only to the host names in `hosts`."""
+    problems: dict[int | str, Any] = {
+        status: {"model": schema.Problem} for status in (400, 404, 410, 422)
+    }
     app = FastAPI(
         title="nextword",
         version=version("nextword"),
@@ -41,113 +57,62 @@ def make_app(models: Mapping[str, LanguageModel], hosts: Sequence[str] = LOOPBAC
     )
     app.add_middleware(RequestBodyLimitMiddleware, max_body_size=schema.MAX_BODY)
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts, www_redirect=False)
-    facts = [{"name": name, **plain(model.info())} for name, model in models.items()]
-    # Long work leaves the event loop to predictions, and generations hold up nothing else.
-    readers, writers = ThreadPoolExecutor(2), ThreadPoolExecutor(2)
-
-    def chosen(request: schema.Request) -> LanguageModel:
-        name = next(iter(models)) if request.model is None else request.model
-        if name not in models:
-            raise HTTPException(404, "no model has that name; /api/models lists them")
-        return models[name]
-
-    async def aside(pool: Executor, work: Callable[[], T]) -> T:
-        return await asyncio.wrap_future(pool.submit(work))
 
     @app.exception_handler(UserError)
-    async def mistake(_: Request, error: UserError) -> JSONResponse:
+    async def mistake(_: Request, error: UserError) -> Response:
         return JSONResponse({"detail": str(error)}, 400)
 
     @app.exception_handler(RequestValidationError)
-    async def malformed(_: Request, error: RequestValidationError) -> JSONResponse:
+    async def malformed(_: Request, error: RequestValidationError) -> Response:
         first = error.errors()[0]
         where = ascii(".".join(map(str, first["loc"][1:])) or "body")
         return JSONResponse({"detail": f"{where}: {first['msg']}"}, 422)
 
-    @app.get("/api/models")
-    async def list_models() -> list[dict[str, Any]]:
-        """Each model's name, and what `nextword info` says of it."""
-        return facts
+    @app.exception_handler(ClientDisconnect)
+    async def hung_up(_: Request, error: ClientDisconnect) -> Response:
+        return Response(status_code=CLIENT_CLOSED_REQUEST)
 
-    @app.post("/api/predict", response_model=schema.Predictions)
-    async def predict(request: schema.Predict) -> Any:
-        """The likeliest next words."""
-        model = chosen(request)
-
-        def work() -> Any:
-            context = model.context(request.text)
-            found = model.predict(context, request.top, request.prefix, request.ban)
-            return {"context": request.text, "candidates": found, "unknown": context.prompt.unknown}
-
-        quick = len(request.text) + 10 * len(request.ban) < QUICK
-        return plain(work() if quick else await aside(readers, work))
-
-    @app.post("/api/score", response_model=schema.Scores)
-    async def score(request: schema.Score) -> Any:
-        """The log-probability of each line and token."""
-        model, text = chosen(request), request.text
-        return plain(
-            await aside(readers, lambda: {"lines": list(model.score_lines(text, request.context))})
-        )
-
-    @app.post("/api/surprise", response_model=schema.Surprises)
-    async def surprise(request: schema.Read) -> Any:
-        """Each token's place and log-probability, with text read as leniently as a prompt."""
-        core = chosen(request).core
-        return plain({"tokens": await aside(readers, lambda: surprises(core, request.text))})
-
-    @app.post("/api/check", response_model=schema.Findings)
-    async def check(request: schema.Check) -> Any:
-        """Likely errors and their corrections."""
-        model, text = chosen(request), request.text
-        found = await aside(readers, lambda: model.check(text, request.threshold, request.allow))
-        return plain({"errors": found, "fixed": fix(text, found)})
-
-    @app.post("/api/similar", response_model=schema.Neighbours)
-    async def similar(request: schema.Similar) -> Any:
-        """The words whose vectors are nearest."""
-        model = chosen(request)
-        found = await aside(readers, lambda: model.similar(request.word, request.top))
-        return plain({"neighbours": found})
-
-    stream: Any = {200: {"content": {"application/x-ndjson": {}}}}
-
-    @app.post("/api/generate", response_class=StreamingResponse, responses=stream)
-    async def generate(request: schema.Generate) -> StreamingResponse:
-        """Text to follow the prompt, as it is written: one `{"text": piece}` on each line."""
-        model = chosen(request)
-        how = request.model_dump(exclude={"model", "prompt"}, exclude_none=True)
-        pieces: Iterator[str] = await aside(writers, lambda: model.stream(request.prompt, **how))
-
-        async def lines() -> AsyncIterator[str]:
-            while (piece := await aside(writers, lambda: next(pieces, None))) is not None:
-                yield to_json({"text": piece}) + "\n"
-
-        return StreamingResponse(lines(), media_type="application/x-ndjson")
-
-    app.mount("/", StaticFiles(packages=[("nextword.web", "page")], html=True))
+    add_routes(app, models)
+    app.mount("/", Page(packages=[("nextword.web", "page")], html=True))
     return app
 
 
 def serve(paths: Sequence[str], host: str, port: int, more_hosts: Sequence[str] = ()) -> None:
+    """Serve the models at `paths` until the process is interrupted."""
     if any("*" in name for name in more_hosts):
         raise UserError("--allow-host takes exact names; list each one")
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # requests are small, and want the other cores
-    models: dict[str, LanguageModel] = {}
-    for path in paths:
-        name = Path(path).absolute().name
-        models[f"{name}-{len(models) + 1}" if name in models else name] = model = load(path)
-        model.predict("warm the model up")
-    own = f"[{host}]" if ":" in host else host
+    models = _load_models(paths)
+    is_ipv6 = ":" in host
+    url_host = f"[{host}]" if is_ipv6 else host
     try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
         listener = socket.create_server((host, port), family=family)
     except (OSError, OverflowError) as error:
         raise UserError(
-            f"cannot listen on {own}:{port} ({error}); change --host or --port"
+            f"cannot listen on {url_host}:{port} ({error}); change --host or --port"
         ) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    app = make_app(models, [*LOOPBACK, own, *more_hosts])
-    log.info(f"Serving {', '.join(models)} at http://{own}:{listener.getsockname()[1]}/")
+    app = make_app(models, [*LOOPBACK, url_host, *more_hosts])
+    gc.freeze()  # the collector need not look through the libraries and vocabularies again
+    log.info(f"Serving {', '.join(models)} at http://{url_host}:{listener.getsockname()[1]}/")
     with contextlib.suppress(KeyboardInterrupt):
         uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False)).run([listener])
+
+
+def _load_models(paths: Sequence[str]) -> dict[str, LanguageModel]:
+    """By their folders' names, each warmed up so that the first request is not slow."""
+    models: dict[str, LanguageModel] = {}
+    for path in paths:
+        name = Path(path).absolute().name
+        if name in models:
+            name = f"{name}-{len(models) + 1}"
+        models[name] = load(path)
+        _warm_up(models[name])
+    return models
+
+
+def _warm_up(model: LanguageModel) -> None:
+    """Build the model's word tables, and score enough to load a count model's compiled code."""
+    model.session().complete("warm the modle")
+    model.core.logprobs(Sequences.of([[model.core.vocab.eos] * WARM_UP_TOKENS]))
