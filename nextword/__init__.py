@@ -2,6 +2,7 @@
 
 from nextword.api import LanguageModel, load
 from nextword.errors import UserError
+from nextword.tasks.compress import compress
 from nextword.tasks.mix import mix
 
-__all__ = ["LanguageModel", "UserError", "load", "mix"]
+__all__ = ["LanguageModel", "UserError", "compress", "load", "mix"]

@@ -4,10 +4,13 @@ A failure or an interrupt leaves what was there before, and what is replaced kee
 """
 
 import contextlib
+import glob
 import json
 import os
+import platform
 import shutil
 import stat
+import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -93,7 +96,16 @@ def remove(path: Path) -> None:
 
 
 def _draft_of(path: Path, folder: Path) -> Path:
-    return folder / f".{path.name[:50]}.draft-{os.urandom(4).hex()}"
+    """A name in `folder` for this process's draft. Drafts of `path` that killed processes on this
+    host left there are deleted."""
+    prefix = f".{path.name[:50]}.draft-{zlib.crc32(os.fsencode(platform.node())):08x}-"
+    for draft in folder.glob(f"{glob.escape(prefix)}*"):
+        import psutil
+
+        process = draft.name.removeprefix(prefix).partition("-")[0]
+        if process.isdecimal() and not psutil.pid_exists(int(process)):
+            _delete(draft)
+    return folder / f"{prefix}{os.getpid()}-{os.urandom(4).hex()}"
 
 
 def _swap_entries(folder: Path, draft: Path, stale: Iterable[str]) -> None:

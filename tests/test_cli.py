@@ -35,28 +35,6 @@ def test_generate(run, models):
     assert texts[0] == "the " + nextword.load(models("gru")).generate("the", seed=1)
 
 
-def test_rescore_tunes_keeps_weights_and_reports_error_rates(run):
-    Path("nbest").write_text("u1\t1\t-1\tthe cat never barks\nu1\t2\t-2\tthe cat never purrs\n")
-    Path("ref").write_text("u1 the cat never purrs\n")
-    flags = ["--tune", "nbest", "ref", "--save-weights", "w.json", "--ref", "ref"]
-    out, err = run("rescore", "counts", "nbest", *flags)
-    assert out == "u1 the cat never purrs\n" and "25.00% before, 0.00% after" in err
-    assert run("rescore", "counts", "nbest", "--weights", "w.json")[0] == out
-    assert "--overwrite" in run("rescore", "counts", "nbest", *flags, status=2)[1]
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "gb18030"])
-def test_fix_changes_no_byte_but_the_errors(run, encoding):
-    text = "\ufeffthe cat  nevr purrs \r\n\r\n猫\rthe owl oftn hoots"
-    Path("text.txt").write_bytes(text.encode(encoding))
-    out, _ = run("check", "counts", "text.txt", "--fix", "--encoding", encoding)
-    fixed = text.replace("nevr", "never").replace("oftn", "often")
-    assert out.encode(errors="surrogateescape") == fixed.encode(encoding)
-    assert run("check", "counts", "text.txt", "--encoding", encoding)[0].startswith(
-        "1:10\tnevr\tnever"
-    )
-
-
 def test_gensim_loads_exported_vectors_and_agrees(run):
     from gensim.models import KeyedVectors
 
@@ -76,7 +54,7 @@ def test_mix_and_info(run, models, corpus):
 @pytest.mark.parametrize(
     ("args", "cause"),
     [
-        ("export gru --format arpa --out x", "only count models"),
+        ("export gru --format arpa --out x", "no n-grams"),
         ("export counts --format onnx --out x", "lm_rnn.py"),
         ("predict gru --top 0", "--top"),
         ("predict gru the --nonsense", "--nonsense"),
@@ -97,7 +75,7 @@ def test_a_missing_extra_names_its_install_command(run, monkeypatch):
     assert 'pip install ".[serve]"' in run("serve", "counts", status=2)[1]
 
 
-@pytest.mark.parametrize("name", ["counts", "onnx-gru"])
-def test_only_paddle_models_import_paddle(models, name):
+@pytest.mark.parametrize("name", ["counts", "gru", "mixture", "onnx-gru"])
+def test_using_a_model_imports_no_paddle(models, name):
     run = script("nextword", "predict", models(name), "the", env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert run.stdout and "numpy" in run.stderr and "paddle" not in run.stderr

@@ -165,3 +165,17 @@ def test_an_odd_manifest_is_named(corpus, change):
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(UserError, match=r"model\.json is damaged"):
         nextword.load("model")
+
+
+def test_the_draft_of_a_killed_writer_is_removed_by_the_next():
+    Path("job.py").write_text(
+        "import os, pathlib\n"
+        "from nextword.files import replacing_folder\n"
+        "with replacing_folder(pathlib.Path('model')):\n"
+        "    os._exit(9)\n"
+    )
+    script(str(Path("job").absolute()))
+    assert len(list(Path().glob(".model*"))) == 1
+    with replacing_folder(Path("model")):
+        pass
+    assert sorted(os.listdir()) == ["job.py", "model"]

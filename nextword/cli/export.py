@@ -9,9 +9,9 @@ from nextword.cli.flags import Commands, Output
 from nextword.console import to_json
 from nextword.errors import UserError
 from nextword.files import open_output
-from nextword.models.counts import CountModel
 from nextword.store.load import open_model
 from nextword.store.networks import export_onnx
+from nextword.tasks.compress import as_count_model
 from nextword.tasks.info import info as describe
 from nextword.tasks.vectors import open_vectors
 
@@ -41,8 +41,7 @@ def export(flags: Namespace) -> None:
         return
     from nextword.counts.arpa import save_arpa
 
-    if not isinstance(model := open_model(path), CountModel):
-        raise UserError(f"ARPA holds only count models, and {path} is not one; use lm_count.py")
+    model = as_count_model(open_model(path))
     save_arpa(model.trie, model.vocab, out)
 
 
