@@ -141,6 +141,8 @@ def test_labels_come_in_every_usual_form(models):
     for labels in (vocab, "vocab.json", Path("tokens.txt"), "lines.txt"):
         assert model.decoder(labels).decode(logits) == "the cow"
     assert model.decoder(LABELS[1:]).decode(np.roll(logits, -1, 1)) == "the cow"  # as NeMo's
+    for pieces in (["", "▁the", "▁c", "ow"], ["[PAD]", "the", "c", "##ow"]):
+        assert model.decoder(pieces).decode(np.eye(4)) == "the cow"
     for labels in ({"a": 0, "b": 2}, [], [1, 2], {"eng": vocab}):
         with pytest.raises(UserError, match="labels"):
             model.decoder(labels)

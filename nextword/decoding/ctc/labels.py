@@ -18,6 +18,7 @@ Labels = Sequence[str] | Mapping[str, int] | str | os.PathLike
 BLANK, SPACE = 0, 1  # the first two of an alphabet's `texts`
 BLANK_NAMES = re.compile(r"|[<\[](pad|blank|blk|ctc_blank|b|eps|epsilon)[>\]]|_|ε", re.IGNORECASE)
 SILENT_NAMES = re.compile(r"<.+>|\[.+\]|⁇")  # <unk>, </s>, [UNK], [noise] and so on
+WORDPIECE = re.compile(r"##\w")  # continues a word; the other labels then begin one
 SPACE_NAMES = re.compile(r"\||▁|\s|[<\[]space[>\]]", re.IGNORECASE)
 
 
@@ -27,14 +28,18 @@ class Alphabet:
 
     def __init__(self, labels: Labels) -> None:
         names = _names(read_labels(labels) if isinstance(labels, str | os.PathLike) else labels)
-        self.names = names
         self.names_blank = any(map(BLANK_NAMES.fullmatch, names))
         written = [_written(name) for name in names]
+        if any(WORDPIECE.match(text) for text in written):
+            written = [t[2:] if WORDPIECE.match(t) else t and " " + t.strip() for t in written]
         if not self.names_blank:  # NeMo leaves the blank, which is last, out of its list
             written.append("")
-        self.texts = list(dict.fromkeys(["", " ", *written]))
-        index = {text: number for number, text in enumerate(self.texts)}
-        self.text_of_column = np.array([index[text] for text in written])
+        columns: dict[str, list[int]] = {"": [], " ": []}
+        for column, text in enumerate(written):
+            columns.setdefault(text, []).append(column)
+        self.texts, self.width = list(columns), len(written)
+        self._first_columns = np.array([own[0] if own else 0 for own in columns.values()])
+        self._merged = {at: own for at, own in enumerate(columns.values()) if len(own) != 1}
         letters = "".join(self.texts)
         self.has_upper, self.has_lower = letters != letters.lower(), letters != letters.upper()
 
@@ -48,12 +53,16 @@ class Alphabet:
                 f"{name}: frame {frame} holds NaN or infinity; check the audio, and run the "
                 "acoustic model in float32"
             )
-        are_probs = scores.min(initial=0) >= 0 and (abs(scores.sum(1) - 1) < 0.01).all()
-        probs = scores if are_probs else np.exp(scores - highest)
-        merged = np.zeros((len(self.texts), len(probs)))
-        np.add.at(merged, self.text_of_column, probs.T)
-        with np.errstate(divide="ignore"):
-            return np.log(merged / merged.sum(0)).T.astype(np.float32, order="C")
+        if scores.min(initial=0) >= 0 and (abs(scores.sum(1) - 1) < 0.01).all():
+            with np.errstate(divide="ignore"):
+                scores = np.log(scores)
+        else:
+            scores = scores - highest
+            scores -= np.log(np.exp(scores).sum(1, keepdims=True))
+        logprobs = scores.take(self._first_columns, 1)
+        for at, columns in self._merged.items():
+            logprobs[:, at] = np.logaddexp.reduce(scores[:, columns], 1)
+        return logprobs
 
     def greedy(self, logits: Any) -> str:
         """The likeliest label of each frame, less repeats and blanks: no language model."""
@@ -62,9 +71,9 @@ class Alphabet:
         return " ".join("".join(self.texts[label] for label in changes).split())
 
     def _matrix(self, logits: Any, name: str) -> np.ndarray:
-        columns = len(self.text_of_column)
+        columns = self.width
         try:
-            scores = np.asarray(logits, np.float64)
+            scores = np.asarray(logits, np.float32)
         except (TypeError, ValueError, RuntimeError) as error:
             raise UserError(f"{name}: expected an array of numbers ({error})") from None
         if scores.shape == (0,):
@@ -77,7 +86,7 @@ class Alphabet:
             advice = "give one utterance at a time, with a score for every label"
         elif len(scores) == columns:
             advice = "transpose it"
-        elif not self.names_blank and scores.shape[1] == len(self.names):
+        elif not self.names_blank and scores.shape[1] == columns - 1:
             advice = "no label is the blank, so name it <blank> among the labels"
         else:
             advice = "give this acoustic model's own labels, added tokens included"

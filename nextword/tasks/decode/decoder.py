@@ -1,6 +1,7 @@
 """The decoder that `model.decoder(labels)` returns. See docs/speech.md."""
 
 import copy
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from nextword.tasks.decode.spoken import LETTER_LOGPROB, UNKNOWN_LOGPROB, Spoken
 from nextword.tasks.weights import fit_weights
 from nextword.tasks.wer import word_errors
 
-BATCH_PREFIXES, BATCH_CELLS = 1 << 14, 1 << 24  # in all beams, and in all logits, of one batch
+BATCH_PREFIXES, BATCH_CELLS = 1 << 14, 1 << 25  # in all beams, and in all logits, of one batch
 TUNING_ROUNDS, TUNING_NBEST = 3, 20
 
 
@@ -43,6 +44,8 @@ class Decoder:
         hotwords: Iterable[str] = (),
         **settings: Any,
     ) -> None:
+        if len(weights) != len(FusionWeights()) or not all(map(math.isfinite, weights)):
+            raise UserError("the weights must be three finite numbers: model, length and unknown")
         self.settings, self.weights = DecodeSettings(**settings), FusionWeights(*weights)
         self.alphabet = Alphabet(labels)
         self.lexicon = SpokenLexicon(model, self.alphabet)
