@@ -341,6 +341,8 @@ def test_a_plain_word_list_is_a_vocabulary_but_a_truncated_one_is_not():
     Vocab(["<unk>", "<eos>", "a"], [1, 1, 1]).save(Path("v.txt"))
     with pytest.raises(UserError, match="cut short"):
         vocabulary(Path("v.txt").read_bytes()[:-4])
+    with pytest.raises(UserError, match="CSV"):
+        vocabulary(b"a,2\nb,1\n")
     with pytest.raises(UserError, match="line 2"):
         vocabulary(b"a 1\ntwo words\n")
 

@@ -200,3 +200,9 @@ def test_an_invisible_token_of_an_arpa_file_is_never_offered():
 def test_subwords_of_one_case_read_a_prompt_in_another():
     model = counted(ISLAND.upper(), tokenizer="subword")
     assert model.predict("The keeper") == model.predict("THE KEEPER")
+
+
+def test_subwords_lengthen_a_prompts_last_word_only_if_it_is_not_a_word(subwords):
+    assert subwords.generate("see the categ", temperature=0).startswith("ory")
+    texts = write(subwords.context("see the cat"), GenerationConfig(seed=0), 20)
+    assert not any(regex.match(r"\w", "".join(pieces)) for pieces in texts)

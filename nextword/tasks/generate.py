@@ -16,11 +16,13 @@ from nextword.options import Options, option
 from nextword.tasks.bans import make_bans
 from nextword.tasks.context import Context
 from nextword.tasks.predict import offered
+from nextword.tasks.words import SpelledLexicon
 from nextword.text.tokenizers import SPACE
 
 NO_REPEAT = 4  # tokens
 NO_REPEAT_LETTERS = 20  # letter by letter, a shorter repeat is only a word
 MIN_SPACE_SHARE = 0.05  # of the tokens, in text that is spelled letter by letter
+LONGEST_WORD = 100  # characters
 PREFIX_CANDIDATES = 50  # words among which a half-typed one is finished
 
 
@@ -158,8 +160,8 @@ def _constraints(
     steps.append(processors.no_repeat_ngram(_no_repeat_size(model, config), may_repeat))
     # A word that has just been finished may be all that the line needs.
     shortest = config.min_length - 1 if finished_word else config.min_length
-    if not words.closed:
-        if finished_word or context.text[-1:].isspace():
+    if isinstance(words, SpelledLexicon):
+        if _ends_in_whole_word(context, words):
             steps.append(processors.suppress_first(np.flatnonzero(continues_word)))
         steps.append(
             processors.line_length_in_words(eos, shortest, config.max_length, continues_word)
@@ -167,6 +169,14 @@ def _constraints(
     else:
         steps.append(processors.line_length(eos, shortest, config.max_length))
     return steps
+
+
+def _ends_in_whole_word(context: Context, words: SpelledLexicon) -> bool:
+    """A subword model may go on with a prompt's last word only if that is not a word already."""
+    text = context.text[-LONGEST_WORD:]
+    last = context.model.tokenizer.word_spans(text)[-1:]
+    known = bool(last and words.forms(last[0].token))
+    return text[-1:].isspace() or (known and words.tokenizer.is_open_ended(text))
 
 
 def _no_repeat_size(model: Model, config: GenerationConfig) -> int:

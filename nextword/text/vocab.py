@@ -19,6 +19,7 @@ FORMAT = 1
 DROPPED = -1
 # SentencePiece's .vocab files have a log-probability or a rank where others have a count.
 ROW = re.compile(r"(?P<word>\S*)(?:\s+(?:(?P<count>\d{1,18})|-?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?))?")
+CSV_ROW = re.compile(r".+[,;]\d+")
 
 
 class Vocab:
@@ -78,6 +79,10 @@ def read_vocab(path: Path, encoding: str = "utf-8") -> tuple[Vocab, str]:
 
 
 def _read_rows(path: Path, text: str) -> Iterator[tuple[str, int]]:
+    if all(map(CSV_ROW.fullmatch, text.split())) and text.strip():
+        raise UserError(
+            f"{path} looks like CSV; put a tab or a space between each word and its count"
+        )
     normalise = make_tokenizer("space").normalise
     for number, line in enumerate(text.split("\n"), 1):
         row = ROW.fullmatch(line.strip())
