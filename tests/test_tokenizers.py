@@ -260,6 +260,60 @@ def test_subwords_can_spell_any_text(text):
     assert set(tokenizer.tokens(text)) <= {*tokenizer.inventory, "<eos>"}
 
 
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [
+        ("words", "the „ go “ <email>"),
+        ("char", "t h e ▁ „ g o “ ▁ <email>"),
+        ("subword", "▁the ▁„ go “ ▁ <email>"),
+    ],
+)
+def test_tokenisers_from_saved_format_3_read_and_write_as_they_did(kind, expected):
+    folder = ROOT / "tests/saved/format-3/tokenizers"
+    tokenizer = load_tokenizer(folder, json.loads((folder / "records.json").read_bytes())[kind])
+    assert tokenizer.tokens("The „go“ a@b.org") == expected.split()
+    assert tokenizer.join(expected.split()) == "the „go“ <email>"
+    assert kind == "words" or tokenizer.word_counts["keeper"] == 6
+
+
+@given(st.lists(st.text("aB é.,'’“1-中。😀", min_size=1).map(str.split)), kinds, st.booleans())
+def test_chunks_in_bulk_give_the_same_tokens(groups, kind, lowercase):
+    tokenizer, chunks = trained(kind, lowercase=lowercase), [c for group in groups for c in group]
+    if tokenizer.splits_at_spaces:
+        parts = tokenizer.part_tokens(tokenizer.split_chunks(chunks))
+        expected = tokenizer.tokens("".join(chunk + "\n" for chunk in chunks))
+        assert [token for part in parts for token in part] == expected
+
+
+@pytest.mark.parametrize("kind", ["space", "words", "char", "subword"])
+def test_the_exported_rules_are_enough_to_tokenise(kind, tmp_path):
+    """This follows the steps in docs/onnx.md."""
+    tokenizer = trained(kind, lowercase=True, drop=("control",), mask=MASKS)
+    original = (
+        "“Cafe\u0301,” \u200e wrote o'b@example.org\x07 to İda, no555 0100 <UNK>\nthe keeper's"
+    )
+    tokenizer.save(tmp_path)
+    rules, tokens = json.loads(json.dumps(tokenizer.rules())), []
+    labels, remove = list(rules["masks"]), dict.fromkeys(map(ord, rules["remove"]))
+    masks = "(?V1)" + "|".join(f"({source})" for source in rules["masks"].values())
+    assert rules["clean_first"]
+    text = regex.sub(masks, lambda match: labels[match.lastindex - 1], original.translate(remove))
+    for piece in regex.findall("(?V1)" + rules["pieces"], text):
+        piece = unicodedata.normalize(rules["normal_form"], piece)
+        piece = piece.translate(str.maketrans(rules["replace"]))
+        if piece.isspace() or piece in rules["markers"]:
+            tokens.append("<eos>" if piece == "\n" else rules["markers"].get(piece, "▁"))
+        elif kind != "subword":
+            tokens.append(regex.sub(rules["drop"][0], "", piece).lower())
+        else:
+            model = sentencepiece.SentencePieceProcessor(str(tmp_path / rules["sentencepiece"]))
+            piece = regex.sub(rules["drop"][0], "", piece).lower()
+            first, *others = regex.findall("(?V1)" + rules["parts"], piece)
+            for part in [" " + first, *others]:
+                tokens += model.encode_as_pieces(part)
+    assert list(filter(None, tokens)) == tokenizer.tokens(original)
+
+
 def test_subwords_keep_spacing_and_rare_characters():
     text = 'Þú (and "Ωmega") ate 🥐,twice.\n你好 keeper'
     assert rewritten(trained("subword"), text) == text

@@ -173,6 +173,17 @@ class Tokenizer(ABC):
             return (UNK,)
         return (token,) if token else ()
 
+    def split_chunks(self, chunks: Sequence[str]) -> list[str]:
+        """Parts that tokenise independently, with one for `<eos>` after each chunk's.
+
+        For encoding in bulk, if `splits_at_spaces`. Chunks are printable, with no space or `<`.
+        """
+        return self.pieces("\n".join([*chunks, ""]))
+
+    def part_tokens(self, parts: Sequence[str]) -> list[Sequence[str]]:
+        """The tokens for each of `split_chunks`."""
+        return [self.piece_tokens(part) for part in parts]
+
     def normalise(self, piece: str) -> str:
         """A piece after Unicode normalisation, masks, drops and lower-casing."""
         if piece.isspace():

@@ -4,6 +4,7 @@ import codecs
 import dataclasses
 import functools
 import io
+import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -96,6 +97,20 @@ class SubwordTokenizer(SpellingTokenizer, WhitespaceTokenizer):
             return (chunk,)
         return self._spell(chunk, after_space=True)
 
+    def split_chunks(self, chunks: Sequence[str]) -> list[str]:
+        if self.imported or self.mask or self.drop:
+            return super().split_chunks(chunks)
+        runs = itertools.groupby(chunks, str.isascii)  # ASCII is normalised far more quickly
+        text = "".join(self.normalise(" " + "\n ".join(run) + "\n") for _, run in runs)
+        return pattern(rf"\n| ?(?:{self._part_pattern})").findall(text)
+
+    def part_tokens(self, parts: Sequence[str]) -> list[Sequence[str]]:
+        if self.imported or self.mask or self.drop:
+            return super().part_tokens(parts)
+        encoded = self._processor.encode_as_pieces([GUARD + part for part in parts])
+        pairs, skip = zip(parts, encoded, strict=True), self._guard_length
+        return [[EOS] if part == "\n" else tokens[skip:] for part, tokens in pairs]
+
     def spell(self, words: Sequence[str], after_space: bool) -> list[Sequence[str]]:
         return [self._spell(word, after_space) for word in words]
 
@@ -123,7 +138,7 @@ class SubwordTokenizer(SpellingTokenizer, WhitespaceTokenizer):
 
     @functools.cached_property
     def _part_pattern(self) -> str:
-        return "|".join([*self._masks, WORD, rf"[\w&&[{UNSPACED}]]+", r"[^\w<]+", "."])
+        return "|".join([*self._masks, WORD, rf"[\w&&[{UNSPACED}]]+", r"[^\w<\n]+", "."])
 
     @functools.cached_property
     def _processor(self) -> Any:
