@@ -2,8 +2,6 @@
 
 import dataclasses
 import enum
-import functools
-import math
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -82,12 +80,16 @@ class Model:
 
     def score(self, sentence: str | bytes, bos: bool = True, eos: bool = True) -> float:
         """The log10 probability of a sentence, with or without <s> before it and </s> after."""
-        if not isinstance(sentence, str):
-            sentence = _text(sentence)
-        scorer = self._compiled.get((bos, eos)) or self._compile(bool(bos), bool(eos))
-        total = scorer((sentence + "\n").encode("utf-8", "surrogatepass")) if scorer else math.nan
-        if not math.isnan(total):
-            return total
+        if scorer := self._compiled.get((bos, eos)):
+            line = sentence if isinstance(sentence, str) else _text(sentence)
+            total = scorer(f"{line}\n".encode("utf-8", "surrogatepass"))
+            if total == total:  # it is not NaN
+                return total
+        elif self._has_scored and self._counts and self.core.tokenizer.plain:
+            from nextword.counts.scanning import sentence_scorer  # the first did not wait for this
+
+            words = self._counts.word_table, self.core.vocab
+            self._compiled[bos, eos] = sentence_scorer(self._counts.trie, *words, bos, bool(eos))
         self._has_scored = True
         logprobs, _ = self._score(self._begin if bos else self._null, self._ids(sentence, eos))
         return sum(logprobs.tolist()) / LN10
@@ -137,21 +139,6 @@ class Model:
         if state.value is not None:
             return state.value
         return self._counts.no_context if self._counts else self.core.start()
-
-    def _compile(self, bos: bool, eos: bool) -> Callable[[bytes], float] | None:
-        """One compiled call from bytes to score. The first sentence does not wait for Numba."""
-        counts = self._counts
-        if not (counts and self._has_scored and counts.tokenizer.plain):
-            return None
-        from nextword.counts.scanning import combining_classes, score_sentence
-
-        openings = np.full((counts.order - 1, 1), -1, np.int64)
-        if bos:
-            openings[:1] = counts.bos
-        words = counts.word_table, combining_classes(), counts.vocab.unk, counts.vocab.eos
-        scorer = functools.partial(score_sentence, *counts.trie.columns, *words, openings, eos)
-        self._compiled[bos, eos] = scorer
-        return scorer
 
     def _word_ids(self, word: str | bytes) -> list[int]:
         """As in KenLM, what is not exactly one word is unknown."""

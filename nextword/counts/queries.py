@@ -27,6 +27,9 @@ from nextword.counts.trie import (
 Array = np.ndarray
 ZERO: Any = np.float32(0)
 SEARCHES = 2048  # advance together: enough to overlap cache misses, few enough to stay in cache
+FEW_SEARCHES = 64  # cannot keep the memory busy with one probe each
+WAYS = 8  # so each cuts its range into this many parts at a step
+WORK_ROWS = 7
 PYTHON_TOKENS = 2000  # take about 0.1 s in Python
 CALL_TOKENS = 400  # the least that a call counts for, so a long job soon moves to compiled code
 
@@ -48,6 +51,10 @@ def _compiled() -> Any:
 def u(number: Any) -> Any:
     """When compiled, a cast to uint64. An unsigned index spares the check for a negative one."""
     return int(number)
+
+
+def prefetch(column: Any, node: int) -> None:
+    """When compiled, start to bring an entry of an array into the cache."""
 
 
 def plain_integer(column: Array, node: int) -> int:
@@ -106,12 +113,17 @@ def real(column: Any, node: int, order: int) -> float:
 
 
 def descend(words: Any, first: Any, nodes: Array, wanted: Array) -> None:
-    """Replace each node, which must lie below the top order, by its child for the wanted word.
+    """Replace each node, which must lie below the top order, by its child for the wanted word."""
+    search(words, first, nodes, wanted, np.empty((3, min(len(nodes), SEARCHES)), np.int64))
+
+
+def search(words: Any, first: Any, nodes: Array, wanted: Array, work: Array) -> None:
+    """`descend`, in the first three rows of `work`.
 
     The binary searches advance together, a step at a time, and no branch depends on the data.
-    So the processor overlaps their cache misses, which are most of the cost.
+    So the processor overlaps their cache misses, which are most of the cost. Where there are too
+    few for that, each makes several probes a step.
     """
-    work = np.empty((3, min(len(nodes), SEARCHES) + 1), np.uint64)
     searched, rows, sizes = 0, 1, 2
     for start in range(0, len(nodes), SEARCHES):
         total = u(0)
@@ -120,21 +132,36 @@ def descend(words: Any, first: Any, nodes: Array, wanted: Array) -> None:
             total += u(nodes[u(row)] >= 0)
         count = u(0)
         for i in range(total):
-            row = work[searched, i]
+            row = u(work[searched, i])
             low, end = integer(first, nodes[row]), integer(first, u(nodes[row]) + u(1))
             nodes[row] = np.int64(low) | -np.int64(low >= end)
-            work[rows, count], work[sizes, count] = row, end - low
-            count += u(end > low + u(1))
+            size = min(end - low, u(wanted[row]) + u(1))  # the children's ids rise from 0 or more
+            work[rows, count], work[sizes, count] = row, size
+            count += u(size > u(1))
+            prefetch(first, low)
+        while u(0) < count <= u(FEW_SEARCHES):
+            running, count = count, u(0)
+            for i in range(running):
+                row, size = u(work[rows, i]), u(work[sizes, i])
+                low, word, step = u(nodes[row]), u(wanted[row]), (size + u(WAYS - 1)) // u(WAYS)
+                last = low + size - u(1)
+                passed = u(0)
+                for probe in range(1, WAYS):
+                    passed += u(integer(words, min(low + u(probe) * step, last)) <= word)
+                nodes[row] = min(low + passed * step, last - step + u(1))
+                work[rows, count], work[sizes, count] = row, step
+                count += u(step > u(1))
+                prefetch(first, nodes[row])  # for the next order, if the search ends near here
         while count:
             running, count = count, u(0)
             for i in range(running):
-                row, size = work[rows, i], u(work[sizes, i])
+                row, size = u(work[rows, i]), u(work[sizes, i])
                 half, low = size >> u(1), u(nodes[row])
                 nodes[row] = low + (half & -u(integer(words, low + half) <= u(wanted[row])))
                 work[rows, count], work[sizes, count] = row, size - half
                 count += u(size > u(2))
         for i in range(total):
-            row = work[searched, i]
+            row = u(work[searched, i])
             nodes[row] |= -np.int64(integer(words, max(nodes[row], 0)) != u(wanted[row]))
 
 
@@ -164,15 +191,18 @@ def back_off(
     first: Any,
     openings: Array,
     ids: Array,
-    ends: Array,
+    ends: Any,
     alternatives: bool,
     eos: int,
     bos: int,
-) -> tuple[Array, Array]:
-    """`score`, given the `context_nodes` of the contexts."""
-    result, lengths = np.empty(len(ids), np.float32), np.empty(len(ids), np.uint8)
-    work = np.empty((3, len(ids)), np.int64)
-    longest, contexts, found = work[0], work[1], work[2]
+    result: Array,
+    work: Array,
+) -> None:
+    """`score`, given the `context_nodes` of the contexts and WORK_ROWS of int64 for each id.
+
+    It fills `result`, and leaves the lengths in the last row of `work`.
+    """
+    longest, contexts, found, lengths = work[3], work[4], work[5], work[6]
     for at in range(len(ids)):
         result[at], lengths[at], longest[at], found[at] = 0, 1, ids[at], ids[at]
 
@@ -183,9 +213,11 @@ def back_off(
             for at in range(u(start), u(ends[row])):
                 following = after_eos if ids[at] == eos else found[at]
                 contexts[at] = found[at] = context
+                prefetch(backoffs, context)  # these arrive while the searches run
+                prefetch(logprobs, longest[at])
                 context = context if alternatives else following
             start = ends[row]
-        descend(words, first, found, ids)
+        search(words, first, found, ids, work)
         for at in range(len(ids)):
             hit, backs_off = found[at] >= 0, (found[at] < 0) & (contexts[at] >= 0)
             weight = real(backoffs, contexts[at] * backs_off, length)
@@ -194,8 +226,7 @@ def back_off(
             lengths[at] = length + 1 if hit else lengths[at]
 
     for at in range(len(ids)):
-        result[at] += real(logprobs, longest[at], int(lengths[at]))
-    return result, lengths
+        result[at] += real(logprobs, longest[at], lengths[at])
 
 
 def score(
@@ -216,7 +247,11 @@ def score(
     If the ids of a sequence are `alternatives`, each follows the context directly.
     """
     openings = context_nodes(words, first, contexts)
-    return back_off(words, logprobs, backoffs, first, openings, ids, ends, alternatives, eos, bos)
+    result, work = np.empty(len(ids), np.float32), np.empty((WORK_ROWS, len(ids)), np.int64)
+    back_off(
+        words, logprobs, backoffs, first, openings, ids, ends, alternatives, eos, bos, result, work
+    )
+    return result, work[-1].astype(np.uint8)
 
 
 def distributions(

@@ -6,16 +6,19 @@ Python would spend longer splitting and looking up words than the model does sco
 import functools
 import math
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numba import typeof
+from numba.extending import register_jitable
 
-import nextword.counts.compiled_queries  # noqa: F401  (lets the kernels here call `queries`)
 from nextword.compiled import compiled, inlined
-from nextword.counts.queries import Array, back_off, u
-from nextword.counts.trie import LN10
+from nextword.counts.compiled_queries import UNCOUNTED
+from nextword.counts.queries import WORK_ROWS, Array, back_off, u
+from nextword.counts.trie import LN10, Trie
 from nextword.text.tokenizers import pattern
+from nextword.text.vocab import Vocab
 
 NEWLINE, TAB, SPACE, RETURN = b"\n\t \r"
 FNV_SEED, FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
@@ -90,7 +93,7 @@ def _fill(table: Array, data: Array, ids: Array) -> None:
             hash = _mix(hash, byte)
 
 
-@compiled
+@register_jitable(**UNCOUNTED)
 def _is_normal(classes: Array, data: Any, at: int, end: int) -> bool:
     """Whether a word is a token just as it stands: the NFC quick check of Unicode's annex 15."""
     if end - at > LONG_WORD:
@@ -109,7 +112,7 @@ def _is_normal(classes: Array, data: Any, at: int, end: int) -> bool:
     return True
 
 
-@inlined
+@register_jitable(**UNCOUNTED)
 def _read_line(
     table: Array, classes: Array, data: Any, at: int, unk: int, ids: Array, count: int
 ) -> tuple[int, int, bool]:
@@ -145,30 +148,44 @@ def split_lines(
     return ids[:count], ends, doubtful
 
 
+def sentence_scorer(
+    trie: Trie, table: Array, vocab: Vocab, bos: bool, eos: bool
+) -> Callable[[bytes], float]:
+    """A function from one line, with its line feed, to its log10 probability; or to NaN, if the
+    real tokeniser must see it."""
+    openings = np.full((len(trie.sizes) - 1, 1), -1, np.int64)
+    if bos:
+        openings[:1] = len(vocab)
+    model = *trie.columns, table, combining_classes(), openings, vocab.unk, vocab.eos, eos
+    # Choosing the machine code for the arguments' types would take a tenth of every call.
+    machine_code = _score_sentence.compile(tuple(map(typeof, (*model, b""))))
+    return functools.partial(machine_code, *model)
+
+
 @compiled
-def score_sentence(
+def _score_sentence(
     words: Any,
     logprobs: Any,
     backoffs: Any,
     first: Any,
     table: Array,
     classes: Array,
+    openings: Array,
     unk: int,
     eos: int,
-    openings: Array,
     add_eos: bool,
     data: bytes,
 ) -> float:
-    """The log10 probability of one line, or NaN if the real tokeniser must see it."""
-    ids, ends = np.empty(len(data) // 2 + 1, np.int32), np.empty(1, np.int64)
+    ids = np.empty(len(data) // 2 + 1, np.int32)
     at, count, doubtful = _read_line(table, classes, data, 0, unk, ids, 0)
     if doubtful or at < len(data):
         return math.nan
-    ids[count], ends[0] = eos, count + add_eos
-    scores, _ = back_off(
-        words, logprobs, backoffs, first, openings, ids[: ends[0]], ends, False, eos, -1
-    )
+    ids[count] = eos
+    count += add_eos
+    scores, work = np.empty(count, np.float32), np.empty((WORK_ROWS, count), np.int64)
+    ids, ends = ids[:count], (count,)
+    back_off(words, logprobs, backoffs, first, openings, ids, ends, False, eos, -1, scores, work)
     total = 0.0
-    for score in scores:
-        total += score
+    for at in range(count):
+        total += scores[at]
     return total / LN10
