@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import os
 import signal
 from collections.abc import Callable, Iterable, Iterator
@@ -38,7 +39,8 @@ class Workers(NamedTuple):
         pending: collections.deque[Future[Result]] = collections.deque()
         try:
             for arguments in zip(*parts, strict=True):
-                pending.append(self.executor.submit(function, *arguments))
+                # Bound in advance, since Dask would search every argument for futures.
+                pending.append(self.executor.submit(functools.partial(function, *arguments)))
                 if len(pending) > TASKS_PER_SLOT * self.slots:
                     yield pending.popleft().result()
             while pending:
