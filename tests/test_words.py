@@ -8,12 +8,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 import regex
-from conftest import ROOT
+from conftest import ROOT, SMALL
 from hypothesis import given
 from hypothesis import strategies as st
 
 import lm_count
+import lm_rnn
 import nextword
+from nextword.store.networks import export_onnx
 from nextword.tasks.generate import GenerationConfig, write
 from nextword.tasks.predict import predict_batch, read_contexts
 from nextword.tasks.words import lexicon, word_logprobs
@@ -206,3 +208,15 @@ def test_subwords_lengthen_a_prompts_last_word_only_if_it_is_not_a_word(subwords
     assert subwords.generate("see the categ", temperature=0).startswith("ory")
     texts = write(subwords.context("see the cat"), GenerationConfig(seed=0), 20)
     assert not any(regex.match(r"\w", "".join(pieces)) for pieces in texts)
+
+
+def test_a_subword_network_works_in_a_mixture_and_as_an_export(subwords):
+    text, pieces = subwords.path.parent / "text.txt", subwords.path
+    network = lm_rnn.train(lm_rnn.Settings(train=text, tokenizer=pieces, out="rnn", **SMALL))
+    nextword.mix([network, pieces], text, "mixed")
+    export_onnx(network, Path("exported"))
+    for path in network, "mixed", "exported":
+        best = [word for word, _ in nextword.load(path).predict("see the", 4)]
+        assert best[0] == "cat" and "category" in best
+    neighbours = nextword.load(network).similar("CATEGORY", 3)
+    assert {word for word, _ in neighbours} <= set(lexicon(subwords.core).counts)

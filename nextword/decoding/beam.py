@@ -46,8 +46,6 @@ def beam_search(
     A continuation never holds `<unk>`. Its log-probability includes the `<eos>` after it, so all
     are comparable, and each equals that text's score.
     """
-    if not isinstance(max_length, int):  # until callers have moved off Rules
-        max_length = max_length.max_length
     eos = model.vocab.eos
     limits = [suppress([model.vocab.unk]), line_length(eos, min_length, max_length)]
     processor = compose([*processors, *limits])

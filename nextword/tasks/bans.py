@@ -96,6 +96,8 @@ class SubwordBans(Bans):
     def processor(self, prompt: Sequence[int]) -> Processor:
         lexicon, ban_single_tokens = self.lexicon, super().processor(prompt)
         penalties = self._penalties()
+        adds_letters = np.array([text.lstrip("'-")[:1].isalnum() for text in lexicon.surfaces])
+        adds_letters &= lexicon.continues_word
 
         def process(generated: Sequence[int], scores: np.ndarray) -> None:
             ban_single_tokens(generated, scores)
@@ -110,12 +112,8 @@ class SubwordBans(Bans):
             for lead in self._leads(self._recent_words(history[: -len(begun)])):
                 for id, penalty in penalties.get((lead, begun), {}).items():
                     scores[id] += penalty
-            if (
-                generated
-                and words
-                and any(words[-1] in self.words[lead] for lead in self._leads(words[:-1]))
-            ):
-                scores[~lexicon.continues_word] = -np.inf
+            if generated and self._ends_in_banned_word(words):
+                scores[~adds_letters] = -np.inf
 
         return process
 
@@ -131,6 +129,9 @@ class SubwordBans(Bans):
 
     def _recent_words(self, history: Sequence[int]) -> Phrase:
         return self._read(self.lexicon.text(history[-self.window - 1 :]))
+
+    def _ends_in_banned_word(self, words: Phrase) -> bool:
+        return bool(words) and any(words[-1] in self.words[x] for x in self._leads(words[:-1]))
 
     def _is_open_ended(self, text: str) -> bool:
         return self.lexicon.tokenizer.is_open_ended(text)

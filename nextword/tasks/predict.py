@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from nextword.decoding.topk import largest
 from nextword.models.base import Model
@@ -60,9 +60,3 @@ def _candidates(
     best = following.top(top, stem + prefix, banned=banned)
     given = following.prefix_logprob(stem + prefix) if best and (stem or prefix) else 0.0
     return [Candidate(word[len(stem) :], math.exp(logprob - given)) for word, logprob in best]
-
-
-def top_words(model: Model, logprobs: Any, count: int) -> Any:  # until its callers have moved
-    from nextword.tasks.words.next_word import NextToken
-
-    return [NextToken(token_lexicon(model), row).top(count) for row in logprobs]

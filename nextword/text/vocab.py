@@ -1,9 +1,9 @@
-"""Words and their ids, and text as arrays of ids."""
+"""Tokens and their ids, and the file that holds them."""
 
 import functools
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,10 @@ import numpy as np
 from nextword.errors import UserError
 from nextword.files import replacing
 from nextword.text.reading import read_bytes, read_text
-from nextword.text.tokenizers import EOS, UNK, Tokenizer, make_tokenizer
+from nextword.text.tokenizers import EOS, UNK, make_tokenizer
 
 HEADER = "# nextword vocabulary "
 FORMAT = 1
-DROPPED = -1
 # SentencePiece's .vocab files have a log-probability or a rank where others have a count.
 ROW = re.compile(r"(?P<word>\S*)(?:\s+(?:(?P<count>\d{1,18})|-?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?))?")
 CSV_ROW = re.compile(r".+[,;]\d+")
@@ -38,6 +37,7 @@ class Vocab:
         return dict(zip(self.words, range(len(self.words)), strict=True))
 
     def lookup(self, token: str) -> int:
+        """The token's id, or that of `<unk>`."""
         return self.ids.get(token, self.unk)
 
     def encode(self, tokens: Iterable[str]) -> np.ndarray:
@@ -66,8 +66,8 @@ def read_vocab(path: Path, encoding: str = "utf-8") -> tuple[Vocab, str]:
         header, text = _read_header(path, first), "\n" + rest
         fields = rest.replace("\t", "\n").split("\n")
         words, numbers = fields[::2], fields[1::2]
-        whole = len(words) == len(numbers) == header["words"] and UNK in words and EOS in words
-        if whole and " " not in rest and "".join(numbers).isdecimal():
+        complete = len(words) == len(numbers) == header["words"] and UNK in words and EOS in words
+        if complete and " " not in rest and "".join(numbers).isdecimal():
             counted = np.fromstring(" ".join(numbers), np.int64, sep=" ")
             return Vocab(words, counted), header["origin"]
     counts = dict(_read_rows(path, text))  # a list that someone else wrote or edited
@@ -104,33 +104,3 @@ def _read_header(path: Path, line: str) -> dict[str, Any]:
     if newer:
         raise UserError(f"{path} was saved by a newer nextword; upgrade to read it")
     return header
-
-
-class Encoder(dict[str, int]):
-    """Text to ids. Remembers each distinct piece, so the Python work grows with types alone."""
-
-    def __init__(self, tokenizer: Tokenizer, lookup: Callable[[str], int]) -> None:
-        self.tokenizer, self.lookup = tokenizer, lookup
-
-    def __missing__(self, piece: str) -> int:
-        token = "".join(self.tokenizer.piece_tokens(piece))
-        self[piece] = id = self.lookup(token) if token else DROPPED
-        return id
-
-    def sentences(self, blocks: Iterable[str]) -> Iterator[np.ndarray]:
-        """Ids for each block. Every sentence ends in one `<eos>`, and none is empty."""
-        previous = eos = self.lookup(EOS)
-        for block in blocks:
-            pieces = self.tokenizer.pieces(block)
-            ids = np.fromiter(map(self.__getitem__, pieces), np.int32, len(pieces))
-            ids = np.append(np.int32(previous), ids[ids != DROPPED])
-            previous, ends = ids[-1], ids == eos
-            yield ids[1:][~(ends[1:] & ends[:-1])]
-
-
-def encode_text(name: str, blocks: Iterable[str], tokenizer: Tokenizer, vocab: Vocab) -> np.ndarray:
-    """A whole held-out text, with `<eos>` after every sentence."""
-    parts = list(Encoder(tokenizer, vocab.lookup).sentences(blocks))
-    if not sum(map(len, parts)):
-        raise UserError(f"{name} has no words to score; give a file with text in it")
-    return np.concatenate(parts)

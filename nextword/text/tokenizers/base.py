@@ -30,6 +30,9 @@ OPTIONS = ("lowercase", "split_sentences", "drop", "mask")
 MAX_TOKEN_LENGTH = 10_000  # characters; a longer token is <unk>
 CONVENTIONS_SAMPLE = 400_000  # characters from which spacing, case and quotation marks are learnt
 SPACING_CONTEXT = 2000  # characters of a line in which an open quotation is looked for
+# Texts that end in an apostrophe, but not inside a word.
+CLOSED_QUOTATION = r"(?<!\w)['‘](?:[^'’\n]|(?<=\w)['’](?=\w))*+['’]\Z"
+PLURAL_POSSESSIVE = r"\ws['’]\Z"
 
 
 class Span(NamedTuple):
@@ -241,9 +244,9 @@ class Tokenizer(ABC):
         if not text.endswith(("'", "’", "-")):
             return ""
         tail = text[-SPACING_CONTEXT:]
-        ends_quotation = pattern(r"(?<!\w)['‘](?:[^'’\n]|(?<=\w)['’](?=\w))*+['’]\Z").search(tail)
+        is_finished = pattern(f"{CLOSED_QUOTATION}|{PLURAL_POSSESSIVE}").search(tail)
         word = pattern(rf"(?r){WORD}.\Z").match(tail)
-        return word[0] if word and not ends_quotation else ""
+        return word[0] if word and not is_finished else ""
 
     def fold(self, word: str) -> str:
         """A key under which a word's cases and spellings of the apostrophe are the same."""
@@ -269,10 +272,7 @@ class Tokenizer(ABC):
 
     def space_between(self, text: str, word: str) -> bool:
         """Whether a space must be added to `text` before `word` is."""
-        if not text or text[-1].isspace():
-            return False
-        stem = self.unfinished_word(text)
-        if stem and not (len(stem) > 2 and stem.endswith(("s'", "s’"))):  # l'école, boys' toys
+        if not text or text[-1].isspace() or self.unfinished_word(text):
             return False
         first = [span.token for span in self.word_spans(word)[:1]]
         gap = self._line(text).gap(first[0]) if first else None
