@@ -29,6 +29,7 @@ ZERO: Any = np.float32(0)
 SEARCHES = 2048  # advance together: enough to overlap cache misses, few enough to stay in cache
 FEW_SEARCHES = 64  # cannot keep the memory busy with one probe each
 WAYS = 8  # so each cuts its range into this many parts at a step
+SHORT_TEXT = 256  # tokens. For so few, it pays to fetch what may not be needed
 WORK_ROWS = 7
 PYTHON_TOKENS = 2000  # take about 0.1 s in Python
 CALL_TOKENS = 400  # the least that a call counts for, so a long job soon moves to compiled code
@@ -138,7 +139,9 @@ def search(words: Any, first: Any, nodes: Array, wanted: Array, work: Array) -> 
             size = min(end - low, u(wanted[row]) + u(1))  # the children's ids rise from 0 or more
             work[rows, count], work[sizes, count] = row, size
             count += u(size > u(1))
-            prefetch(first, low)
+            prefetch(words, low + (size >> u(1)))
+            if len(nodes) <= SHORT_TEXT:
+                prefetch(first, low)
         while u(0) < count <= u(FEW_SEARCHES):
             running, count = count, u(0)
             for i in range(running):
@@ -160,6 +163,7 @@ def search(words: Any, first: Any, nodes: Array, wanted: Array, work: Array) -> 
                 nodes[row] = low + (half & -u(integer(words, low + half) <= u(wanted[row])))
                 work[rows, count], work[sizes, count] = row, size - half
                 count += u(size > u(2))
+                prefetch(words, u(nodes[row]) + (half >> u(1)))  # the next probe, or beside it
         for i in range(total):
             row = u(work[searched, i])
             nodes[row] |= -np.int64(integer(words, max(nodes[row], 0)) != u(wanted[row]))
@@ -213,8 +217,9 @@ def back_off(
             for at in range(u(start), u(ends[row])):
                 following = after_eos if ids[at] == eos else found[at]
                 contexts[at] = found[at] = context
-                prefetch(backoffs, context)  # these arrive while the searches run
-                prefetch(logprobs, longest[at])
+                if len(ids) <= SHORT_TEXT:  # these arrive while the searches run
+                    prefetch(backoffs, context)
+                    prefetch(logprobs, longest[at])
                 context = context if alternatives else following
             start = ends[row]
         search(words, first, found, ids, work)
