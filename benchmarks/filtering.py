@@ -112,7 +112,7 @@ def model(text: Path | str, tokenizer: str) -> str:
     return name
 
 
-def filtering(tokenizer: str, pool: str, *more: object) -> list:
+def filtering(tokenizer: str, pool: Path | str, *more: object) -> list:
     mail = model(flags.corpora / "mail.train.jsonl", tokenizer)
     out = ["--out", "kept.jsonl", "--overwrite"]
     return [sys.executable, "-m", "nextword", "filter", mail, pool, *out, *more]
@@ -149,13 +149,14 @@ for tokenizer in ("words", "subword"):
         if not Path("peer.bin").exists():
             train_peer()
         timed(filtering(tokenizer, "pool.jsonl", "--keep", "0.1"))  # fills Numba's cache
-        with open("pool-70.jsonl", "rb") as lines:
-            documents = sum(1 for _ in lines)
-        peer = "peer.model peer.bin pool-70.jsonl peer.jsonl 0.1".split()
-        theirs = timed(script("benchmarks/kenlm_filter.py", *peer)).seconds
-        ours = timed(filtering(tokenizer, "pool-70.jsonl", "--keep", "0.1")).seconds
-        rates = f"{documents / ours:,.0f} against {documents / theirs:,.0f}"
-        report(f"{tokenizer}, documents a second", f"{rates}: {theirs / ours:.2f} times")
+        for pool in (Path("pool-70.jsonl"), flags.corpora / "reuters.jsonl"):
+            with open(pool, "rb") as lines:
+                documents = sum(1 for _ in lines)
+            peer = ["peer.model", "peer.bin", pool, "peer.jsonl", 0.1]
+            theirs = timed(script("benchmarks/kenlm_filter.py", *peer)).seconds
+            ours = timed(filtering(tokenizer, pool, "--keep", "0.1")).seconds
+            rates = f"{documents / ours:,.0f} against {documents / theirs:,.0f}"
+            report(f"{tokenizer}, {pool.name}, documents/s", f"{rates}: {theirs / ours:.2f} times")
 
 if "memory" in flags.parts:
     for megabytes in (70, 700):

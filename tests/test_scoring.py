@@ -173,3 +173,11 @@ def test_one_likely_line_over_and_over_ranks_last(run):
     save([{"text": "the cat often purrs\n" * 30}, *records(2)])
     run("filter", "counts", "in.jsonl", "--keep", "0.67", "--out", "out.jsonl")
     assert [row.get("id") for row in load()] == [0, 1]
+
+
+def test_a_cluster_gives_what_one_process_gives(run):
+    distributed = pytest.importorskip("distributed")
+    how = ("filter", "counts", save(records(400)), "--keep", "0.3", "--out", "-")
+    local = dict(n_workers=1, threads_per_worker=2, processes=False, dashboard_address=None)
+    with distributed.LocalCluster(host="127.0.0.1", protocol="tcp", **local) as cluster:
+        assert run(*how, "--cluster", cluster.scheduler_address)[0] == run(*how)[0]

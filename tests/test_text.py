@@ -23,7 +23,7 @@ from nextword.text.documents import Reader
 from nextword.text.encoded import encode_corpus
 from nextword.text.finding import find_files
 from nextword.text.reading import read_lines
-from nextword.text.tokenizers import make_tokenizer
+from nextword.text.tokenizers import make_tokenizer, train_tokenizer
 
 CLEAN = "the café opens\nit sells 茶 too\n"
 TOKENS = "the café opens <eos> it sells 茶 too <eos>".split()
@@ -166,3 +166,14 @@ def test_the_compiled_encoder_gives_the_tokenisers_own_tokens(texts, kind):
         encoder = BulkEncoder(tokenizer, lambda token: types.setdefault(token, len(types)), chunks)
         ids, ends = encoder.encode([text + "\n" for text in texts])
         assert [[list(types)[id] for id in own] for own in np.split(ids, ends)[:-1]] == expected
+
+
+@pytest.mark.parametrize("options", [{}, {"lowercase": True}, {"mask": ("emails",)}])
+def test_the_compiled_encoder_gives_the_same_subwords(options):
+    text = (ROOT / "data/sample.en.txt").read_text() + CLEAN
+    tokenizer, _ = train_tokenizer(make_tokenizer("subword", **options), lambda size: text)
+    text += "“Don’t!” ΟΔΟΣ a.b@example.org (4.5%)... <unk> x<y e\u0301 \u0301a 😀\ufe0f ▁ a\xa0b\n"
+    types = {}
+    encoder = BulkEncoder(tokenizer, lambda token: types.setdefault(token, len(types)), 64)
+    ids, _ = encoder.encode([text])
+    assert [list(types)[id] for id in ids] == tokenizer.tokens(text)

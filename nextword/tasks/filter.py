@@ -33,6 +33,7 @@ from nextword.text.documents import Document, Reader, Source, Unwrap
 from nextword.text.documents.wrapping import Unwrapper
 from nextword.text.documents.writing import with_field
 from nextword.text.repetition import repeated_shares
+from nextword.text.vocab import Vocab
 
 FIELD = "bits_per_character"
 EXCERPTS, EXCERPT = 10, 100_000  # a longer document is scored on so many excerpts of this length
@@ -52,6 +53,20 @@ class Job(NamedTuple):
     id: uuid.UUID  # so that a worker which outlives a job opens the models again
 
 
+class Types(dict[str, int]):
+    """Numbers each distinct token, in or out of the vocabulary, and keeps three facts about it."""
+
+    def __init__(self, vocab: Vocab) -> None:
+        self.vocab = vocab
+        self.facts = array("i")  # rows of: its id, the bytes that spell it if unknown, its width
+
+    def __missing__(self, token: str) -> int:
+        spelled = 0 if token in self.vocab.ids else spelled_bytes(token)
+        self.facts.extend((self.vocab.lookup(token), spelled, token_width(token)))
+        self[token] = number = len(self)
+        return number
+
+
 class Scorer:
     """Bits per character under one model, for many texts at once."""
 
@@ -60,23 +75,15 @@ class Scorer:
         self._forget()
 
     def _forget(self) -> None:
-        self.types: dict[str, int] = {}
-        self.facts = array("i")  # for each type: its id in the model, bytes to spell, and width
-        self.encoder = BulkEncoder(self.model.tokenizer, self._type_of, CHUNKS)
-
-    def _type_of(self, token: str) -> int:
-        if token not in self.types:
-            vocab, self.types[token] = self.model.vocab, len(self.types)
-            spelling = 0 if token in vocab.ids else spelled_bytes(token)
-            self.facts.extend((vocab.lookup(token), spelling, token_width(token)))
-        return self.types[token]
+        self.types = Types(self.model.vocab)
+        self.encoder = BulkEncoder(self.model.tokenizer, self.types.__getitem__, CHUNKS)
 
     def score(self, texts: list[str], characters: np.ndarray) -> np.ndarray:
         """Each text's bits per character, or infinity if it has no words."""
         if len(self.types) > MAX_TYPES:
             self._forget()
         types, ends = self.encoder.encode([text + "\n" for text in texts])
-        facts = np.frombuffer(self.facts, np.int32).reshape(-1, 3).take(types, axis=0)
+        facts = np.frombuffer(self.types.facts, np.int32).reshape(-1, 3).take(types, axis=0)
         logprobs = self._logprobs(np.ascontiguousarray(facts[:, 0]))
 
         sizes = np.diff(ends, prepend=0)

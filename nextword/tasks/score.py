@@ -74,7 +74,10 @@ def bits_per_character(logprob: Number, spelled: Number, characters: Number) -> 
 
 def count_characters(text: str) -> int:
     """A run of white space is one character, as is the text's end."""
-    return len(unicodedata.normalize("NFC", " ".join(text.split()))) + 1
+    line = text.strip().replace("\n", " ")
+    if "  " in line or not line.isprintable():  # else splitting, which is slow, changes nothing
+        line = " ".join(line.split())
+    return len(unicodedata.normalize("NFC", line)) + 1
 
 
 def spelled_bytes(word: str) -> int:

@@ -18,10 +18,7 @@ class BulkEncoder:
         if chunks and tokenizer.splits_at_spaces:
             from nextword.text.chunks import ChunkEncoder
 
-            def encode_chunk(chunk: str) -> list[int]:
-                return [lookup(token) for token in tokenizer.tokens(chunk)]
-
-            self.compiled = ChunkEncoder(encode_chunk, self.eos, chunks)
+            self.compiled = ChunkEncoder(tokenizer, lookup, chunks)
 
     def encode(self, texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
         """Sentences' ids end to end, none of them empty, and where each text ends among them.

@@ -4,12 +4,14 @@ A chunk is what lies between spaces. The tokeniser sees each distinct chunk once
 hash table gives its ids. As in KenLM, a 64-bit hash stands for the chunk.
 """
 
-import array
+import itertools
+from array import array
 from collections.abc import Callable
 
 import numpy as np
 
 from nextword.compiled import compiled
+from nextword.text.tokenizers import EOS, Tokenizer
 
 NEWLINE, SPACE, TAB = b"\n \t"
 FNV_OFFSET, FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
@@ -21,33 +23,62 @@ u = np.uint64  # an unsigned index spares Numba's check for a negative one
 class ChunkEncoder:
     """Remembers up to `capacity` chunks, a power of two, and then starts again."""
 
-    def __init__(self, encode_chunk: Callable[[str], list[int]], eos: int, capacity: int) -> None:
-        self.encode_chunk, self.eos, self.capacity = encode_chunk, eos, capacity
+    def __init__(self, tokenizer: Tokenizer, lookup: Callable[[str], int], capacity: int) -> None:
+        self.tokenizer, self.lookup, self.capacity = tokenizer, lookup, capacity
+        self.eos = lookup(EOS)
         self._forget()
 
     def _forget(self) -> None:
         self.table = np.zeros((2 * self.capacity, 2), np.uint64)  # rows of (hash, chunk's number)
-        self.ids = array.array("i", [self.eos])  # those of chunk n are ids[offsets[n]:offsets[n+1]]
-        self.offsets = array.array("q", [0, 1])
+        self.ids = array("i", [self.eos])  # those of chunk n are ids[offsets[n] : offsets[n + 1]]
+        self.offsets = array("q", [0, 1])
+        self.parts: dict[
+            str, bytes
+        ] = {}  # packed ids: a new chunk is often a known word and a mark
 
     def encode(self, texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
         """The ids of all the texts, with `<eos>` for every line feed, and where each text ends."""
         encoded = [text.encode() + b" " for text in texts]
-        data, limits = b"".join(encoded), np.cumsum([len(text) for text in encoded], dtype=np.int64)
-        codes, ends = np.frombuffer(data, np.uint8), np.zeros(len(texts), np.int64)
-        parts, at = [np.empty(0, np.int32)], 0
+        data = np.frombuffer(b"".join(encoded), np.uint8)
+        limits, sizes = (
+            np.cumsum(list(map(len, encoded)), dtype=np.int64),
+            np.zeros(len(texts), np.int64),
+        )
+        results, at = [np.empty(0, np.int32)], 0
         while at < len(data):
             if len(self.offsets) > self.capacity:
                 self._forget()
-            known = len(self.offsets) - 1
-            numbers, counts, new, at = _number(self.table, known, codes, at, limits)
-            for start, end in new.tolist():
-                self.ids.extend(self.encode_chunk(data[start:end].decode()))
-                self.offsets.append(len(self.ids))
+            numbers, counts, new, at = _number(self.table, len(self.offsets) - 1, data, at, limits)
+            for is_usual, chunks in itertools.groupby(
+                new.tobytes().decode().split("\n")[:-1], _is_usual
+            ):
+                self._learn(list(chunks), is_usual)
             ids, offsets = np.frombuffer(self.ids, np.int32), np.frombuffer(self.offsets, np.int64)
-            parts.append(_expand(numbers, counts, ids, offsets, ends))
+            results.append(_expand(numbers, counts, ids, offsets, sizes))
             del ids, offsets  # an array cannot grow while NumPy looks at it
-        return np.concatenate(parts), np.cumsum(ends)
+        return np.concatenate(results), np.cumsum(sizes)
+
+    def _learn(self, chunks: list[str], together: bool) -> None:
+        """Append the ids of new chunks."""
+        if together:
+            parts = self.tokenizer.split_chunks(chunks)
+            new = [part for part in dict.fromkeys(parts) if part not in self.parts]
+            for part, tokens in zip(new, self.tokenizer.part_tokens(new), strict=True):
+                self.parts[part] = array("i", map(self.lookup, tokens)).tobytes()
+            ids = np.frombuffer(b"".join(map(self.parts.__getitem__, parts)), np.int32)
+            ends = np.flatnonzero(ids == self.eos)
+            if len(ends) == len(chunks):
+                self.offsets.extend((len(self.ids) + ends - np.arange(len(ends))).tolist())
+                self.ids.frombytes(np.delete(ids, ends).tobytes())
+                return
+        for chunk in chunks:
+            self.ids.extend(map(self.lookup, self.tokenizer.tokens(chunk)))
+            self.offsets.append(len(self.ids))
+
+
+def _is_usual(chunk: str) -> bool:
+    """Whether it is surely free of white space and of typed markers such as `<eos>`."""
+    return chunk.isprintable() and "<" not in chunk
 
 
 @compiled
@@ -56,14 +87,14 @@ def _number(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
     """Number the chunks from `at` until the table is half full.
 
-    Returns their numbers, how many each text has, the span of each new chunk, and where it stopped.
+    Returns their numbers, how many each text has, a line for each new chunk, and where it stopped.
     """
     numbers, counts = np.empty(len(data) - at, np.int32), np.zeros(len(limits), np.int64)
-    new = np.empty((min((len(data) - at) // 2 + 1, len(table) // 2 - known), 2), np.int64)
-    mask, count, added = u(len(table) - 1), 0, 0
+    new, room = np.empty(len(data) - at, np.uint8), len(table) // 2 - known
+    mask, count, added, written = u(len(table) - 1), 0, 0, 0
     for text, limit in enumerate(limits):
         before = count
-        while at < limit and added < len(new):
+        while at < limit and added < room:
             start, hash, byte = at, FNV_OFFSET, data[u(at)]
             while byte > SPACE or (byte != SPACE and byte != NEWLINE and byte != TAB):
                 hash = (hash ^ u(byte)) * FNV_PRIME
@@ -75,8 +106,10 @@ def _number(
                     slot = (slot + u(1)) & mask
                 if table[slot, 1] == 0:
                     table[slot, 0], table[slot, 1] = hash, known + added
-                    new[added, 0], new[added, 1] = start, at
-                    added += 1
+                    for source in range(start, at):
+                        new[written + source - start] = data[source]
+                    added, written = added + 1, written + at - start + 1
+                    new[written - 1] = NEWLINE
                 numbers[u(count)] = table[slot, 1]
                 count += 1
             if byte == NEWLINE:
@@ -84,7 +117,7 @@ def _number(
                 count += 1
             at += 1
         counts[text] = count - before
-    return numbers[:count], counts, new[:added], at
+    return numbers[:count], counts, new[:written], at
 
 
 @compiled

@@ -26,6 +26,7 @@ def plain_name(name: str) -> str:
 
 
 def count_words(text: str) -> int:
+    """Roughly, in the start of `text`. Two Chinese characters count as a word, and numbers not."""
     return len(WORD.findall(text[:SAMPLE]))
 
 

@@ -57,11 +57,11 @@ class Source:
         errors = "replace" if reader.skip_bad else "strict"
         content = reading.read_bytes(self.path) if content is None else content
         self.blocks = reading.decode(content, name, reader.encoding, errors=errors)
-        if self.format == "json" or (self.format == "text" and suffix(name) != ".txt"):
+        if self.format in ("json", "jsonl") or (self.format == "text" and suffix(name) != ".txt"):
             self._recognise()
 
     def _recognise(self) -> None:
-        """Pipes have no suffix, and many a .json file is JSON Lines: the first line tells."""
+        """Pipes have no suffix, and JSON and JSON Lines often have each other's. Line 1 tells."""
         head = []
         for block in self.blocks:
             head.append(block)
@@ -73,27 +73,30 @@ class Source:
         if records.is_json_object(first):
             if self.format == "text" or rest.strip():
                 self.format = "jsonl"
+        elif self.format == "jsonl" and re.match(r"\[\s*(\{|$)", first):
+            self.format = "json"
         elif field and self.format == "text":
             cells = re.split(f'[{records.DELIMITERS}"]', plain_name(first))
             self.format = "csv" if plain_name(field) in cells else "text"
 
     @property
     def has_records(self) -> bool:
+        """Whether to read it by `records`, and not by `prose` or `lines`."""
         return self.format in RECORD_FORMATS
 
     def lines(self) -> Iterator[list[str]]:
         """The file's lines as they arrive, markup and all."""
-        limit = MAX_RECORD if self.has_records else reading.MAX_LINE
+        limit: float = MAX_RECORD if self.has_records else reading.MAX_LINE
         if self.reader.skip_bad:
-            return reading.split_lines(self.blocks, self.name, limit=math.inf)
+            limit = math.inf
         return reading.split_lines(self.blocks, self.name, limit=limit)
 
     def records(self) -> Iterator[list[Document]]:
-        """A document for each record, with its text as it stands. Never waits for more input."""
+        """A document for each record, not unwrapped, in batches that never wait for more input."""
         for rows in filter(None, self._rows()):
             if self.field is None:
                 self.field = choose_field((row[1] for row in rows), self.reader.field, self.name)
-                self.reader.fields.add(self.field)
+                self.reader.fields.setdefault(self.field, self.name)
             documents = []
             for line, record, json in rows:
                 text = text_of(record, self.field)
@@ -126,7 +129,7 @@ class Source:
             return records.read_jsonl(self.lines(), self._reject)
         if self.format == "json":
             return records.read_json(self.lines(), self._reject)
-        delimiters = "\t" if self.format == "tsv" else records.DELIMITERS
+        delimiters = "\t,;" if self.format == "tsv" else records.DELIMITERS
         return records.read_table(self.lines(), self._reject, delimiters, self.reader.field)
 
     def _reject(self, line: int, fault: str) -> None:
@@ -155,7 +158,7 @@ class Reader:
     skip_bad: bool = False  # note a bad record or byte and go on, where the default is to stop
 
     def __post_init__(self) -> None:
-        self.fields: set[str] = set()
+        self.fields: dict[str, str] = {}  # each text field, and the first file that has it
         self.rejoined: Counter[str] = Counter()
         self.textless = 0
         self.first_textless: tuple[str, int] | None = None
@@ -168,6 +171,7 @@ class Reader:
         return dataclasses.replace(self)
 
     def open(self, name: str, path: str | None = None) -> Source:
+        """The file `name`, read from `path` if that is a copy of it."""
         return Source(self, name, path)
 
     def passages(self, paths: dict[str, str]) -> Iterator[Passages]:
@@ -206,7 +210,8 @@ class Reader:
         """What the user should know of the reading so far."""
         notes = []
         if self.fields and not self.field:
-            notes.append(f"Text field: {some(sorted(self.fields))}; --field names another")
+            chosen = some([f"{field} in {name}" for field, name in self.fields.items()])
+            notes.append(f"Text field: {chosen}; --field names another")
         if self.tables_of_data:
             notes.append(f"Passed over, as having no text field: {some(self.tables_of_data)}")
         if self.first_textless:
@@ -223,6 +228,7 @@ class Reader:
         return notes
 
     def log_notes(self) -> None:
+        """Say the notes."""
         for note in self.notes():
             log.info("%s", note)
 

@@ -16,7 +16,7 @@ from nextword.text.documents.fields import USUAL_NAMES, count_words, plain_name
 DELIMITERS = ",;\t|"
 HEADER_LINES = 30  # a title and notes may stand above the header
 MAX_CELL = 100_000_000  # characters
-PARQUET_ROWS = 1024
+BATCH_ROWS = 1024
 SURROGATES = re.compile("[\ud800-\udfff]")
 
 Record = dict[str, Any]
@@ -34,6 +34,7 @@ def parse_json(text: str) -> Any:
 
 
 def is_json_object(line: str) -> bool:
+    """Whether `line` could be a record of JSON Lines."""
     try:
         return line.lstrip().startswith("{") and bool(parse_json(line))
     except (ValueError, RecursionError):
@@ -77,8 +78,8 @@ def read_json(batches: Iterable[list[str]], reject: Reject) -> Iterator[list[Row
         value = lists[0] if len(lists) == 1 else value
     items = value if isinstance(value, list) else [value]
     rows = [(n, v if isinstance(v, dict) else {"text": v}, None) for n, v in enumerate(items, 1)]
-    for at in range(0, len(rows), PARQUET_ROWS):
-        yield list(rows[at : at + PARQUET_ROWS])
+    for at in range(0, len(rows), BATCH_ROWS):
+        yield list(rows[at : at + BATCH_ROWS])
 
 
 def read_parquet(path: str, name: str) -> Iterator[list[Row]]:
@@ -90,7 +91,7 @@ def read_parquet(path: str, name: str) -> Iterator[list[Row]]:
     numbers = itertools.count(1)
     try:
         with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
-            for batch in file.iter_batches(PARQUET_ROWS, use_threads=False):
+            for batch in file.iter_batches(BATCH_ROWS, use_threads=False):
                 yield [(next(numbers), record, None) for record in batch.to_pylist()]
     except (pyarrow.ArrowException, OSError, ValueError) as error:
         raise UserError(f"cannot read {name} ({error}); check that it is whole") from None

@@ -17,7 +17,7 @@ Unwrap = Literal["auto", "yes", "no"]
 
 MIN_WIDTH, MAX_WIDTH = 28, 140  # columns
 VERSE_WIDTH = 55  # lines of verse are seldom longer, so narrower text needs stronger evidence
-SHORTFALL, OVERHANG = 9, 4  # how far the length of a wrapped line strays from the width
+SHORTEST, LONGEST = 0.78, 1.12  # wrapped lines, relative to the usual width
 MIN_WRAPPED_SHARE = 0.4  # of line breaks; about 0.7 in wrapped books
 MAX_LINES_PER_SENTENCE = 12  # text with fewer full stops is not prose
 FEW_BREAKS = 50  # a batch with fewer, such as a file's last, is judged like the one before
@@ -29,7 +29,7 @@ STOPS = ".!?:…。！？।؟"
 NEWLINE, SPACE, TAB = b"\n \t"
 LIST_ITEM = re.compile(r"[-*+•·–]\s|[>|#]|[-=*_]{3}|\(?\d{1,3}[.)、]\s|\(?[a-z]\)\s")
 NEXT_WORD = re.compile(r"\S{0,80}")
-SENTENCE_END = re.compile(r"[.!?][\s\"'’”]|[。！？।؟]")
+SENTENCE_END = re.compile(r"[.!?][\"'’”)]*(?: *\n| +[^a-z\s<])|[。！？।؟]")
 
 
 class Breaks(NamedTuple):
@@ -133,7 +133,9 @@ def _find_breaks(codes: np.ndarray) -> Breaks:
     before, after = _kinds(codes[last[lines]]), _kinds(codes[first[lines + 1]])
     closed = np.flatnonzero(before & CLOSER)  # as in: he said, "Go."
     before[closed] |= _kinds(codes[last[lines[closed]] - 1]) & STOP
-    wide = (before | after | _kinds(codes[first[lines]])) & WIDE  # two columns a character
+    # A line with Chinese at an edge has two columns a character; with more, it takes no space.
+    wide = sum(kinds & WIDE > 0 for kinds in (before, after, _kinds(codes[first[lines]])))
+    before = np.where(wide > 1, before | WIDE, before & ~WIDE)
     columns = (last + 1 - starts)[lines] * np.where(wide, 2, 1)
     dashes = np.flatnonzero(before & DASH)  # one that stands alone takes a space after it
     before[dashes[codes[last[lines[dashes]] - 1] == SPACE]] &= ~DASH
@@ -169,13 +171,12 @@ def _wrap_widths(text: str, breaks: Breaks, group: np.ndarray, narrowest: int) -
     by_length = columns[in_sentence][np.lexsort((columns[in_sentence], group[in_sentence]))]
     width = by_length.take(np.cumsum(counts) - counts + counts * 3 // 4, mode="clip")
     widths = width[group]
-    evidence = in_sentence & (widths - SHORTFALL <= columns) & (columns <= widths + OVERHANG)
+    evidence = in_sentence & (SHORTEST * widths <= columns) & (columns <= LONGEST * widths)
     plausible = (narrowest <= width) & (width <= MAX_WIDTH)
     plausible &= np.bincount(group, evidence) >= needed
     narrow = np.flatnonzero(evidence & plausible[group] & (widths < VERSE_WIDTH))
-    evidence[narrow] = ~_next_word_fits(text, breaks, narrow, widths) & (
-        columns[narrow] <= widths[narrow] + OVERHANG // 2
-    )
+    evidence[narrow] = ~_next_word_fits(text, breaks, narrow, widths)
+    evidence[narrow] &= columns[narrow] <= widths[narrow] + 2
     plausible &= np.bincount(group, evidence) >= needed
 
     ends = np.cumsum(sizes)
@@ -191,13 +192,13 @@ def _wrap_widths(text: str, breaks: Breaks, group: np.ndarray, narrowest: int) -
 def _is_soft(text: str, breaks: Breaks, widths: np.ndarray) -> np.ndarray:
     """Which breaks the wrapping made, as against the writer."""
     stops, wrapped = breaks.before & STOP > 0, widths > 0
-    soft = wrapped & ~stops & (breaks.after & CONTINUES > 0) & (breaks.columns > widths * 0.6)
+    soft = wrapped & ~stops & (breaks.after & CONTINUES > 0) & (breaks.columns > widths / 2)
     # Otherwise the line must be full. Even so, a sentence's end is a paragraph's if an indent
     # follows, if the line was never wrapped, or among several lines that are each a sentence.
     sizes = np.bincount(breaks.paragraph)
     listed = (np.bincount(breaks.paragraph, stops) == sizes) & (sizes > 1)
     ends_paragraph = stops & (
-        breaks.indents | (breaks.columns > widths + SHORTFALL) | listed[breaks.paragraph]
+        breaks.indents | (breaks.columns > LONGEST * widths) | listed[breaks.paragraph]
     )
     doubtful = np.flatnonzero(wrapped & ~soft & ~ends_paragraph)
     soft[doubtful] = ~_next_word_fits(text, breaks, doubtful, widths)
@@ -206,8 +207,8 @@ def _is_soft(text: str, breaks: Breaks, widths: np.ndarray) -> np.ndarray:
 
 def _join(codes: np.ndarray, breaks: Breaks, soft: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The text with a space or nothing for each soft break, and the places that were removed."""
-    before, after, end = breaks.before[soft], breaks.after[soft], breaks.end[soft]
-    spaced = (before & DASH == 0) & ((before | after) & WIDE == 0)
+    before, end = breaks.before[soft], breaks.end[soft]
+    spaced = before & (DASH | WIDE) == 0
     codes = codes.copy()
     codes[end] = SPACE
     first = end + spaced

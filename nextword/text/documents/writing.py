@@ -16,6 +16,7 @@ ROW_GROUP = 1 << 25  # characters of text in one row group of a Parquet file
 
 
 def record_of(document: Document) -> Record:
+    """The document's fields. A line of plain text has only `text`."""
     return {"text": document.text} if document.record is None else document.record
 
 
