@@ -36,7 +36,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     | dict(learning_rate=1e-3, passes=2),
     "word2vec": TUTORIAL
     | dict(embedding=32, hidden=256, activation="sigmoid", min_count=51, batch_size=100)
-    | dict(optimizer="adagrad", learning_rate=3e-3, l2=8e-4, unigram_bias=False)
+    | dict(optimizer="adagrad", learning_rate=0.03, l2=1e-5, unigram_bias=False)
     | dict(passes=100, target_cost=5.8, check_every=10),
 }
 

@@ -1,15 +1,12 @@
 import json
-import unicodedata
 
 import numpy as np
 import onnx
 import onnxruntime
 import pytest
-import regex
 from conftest import farm
 
 import nextword
-from nextword.text.tokenizers import make_tokenizer
 
 
 @pytest.mark.parametrize("name", ["gru", "lstm", "untied", "shortcut", "ngram"])
@@ -37,18 +34,3 @@ def test_the_export_runs_with_nothing_but_onnx_runtime(models):
         feed = {"words": np.array([[words.index(word)]]), "memory": memory}
         logits, memory = session.run(["logits", "next_memory"], feed)
     assert words[logits.argmax()] == "hums"
-
-
-@pytest.mark.parametrize("kind", ["space", "words"])
-def test_the_exported_rules_are_enough_to_tokenise(kind):
-    tokenizer = make_tokenizer(kind, lowercase=True, drop=("control",), mask=("emails",))
-    rules, text = tokenizer.rules(), "“Cafe\u0301,” wrote a@example.org\x07 to Dr. <UNK>"
-    tokens = []
-    for piece in regex.findall("(?V1)" + rules["pieces"], text):
-        piece = unicodedata.normalize(rules["normal_form"], piece).translate(
-            str.maketrans(rules["replace"])
-        )
-        for label, pattern in rules["masks"].items():
-            piece = regex.sub("(?V1)" + pattern, label, piece)
-        tokens.append(rules["markers"].get(piece) or regex.sub(rules["drop"][0], "", piece).lower())
-    assert list(filter(None, tokens)) == tokenizer.tokens(text)

@@ -187,7 +187,8 @@ class Run(Generic[S]):
 
     def _steps(self) -> Iterator[Step]:
         """The steps up to the next validation."""
-        record, per_epoch, every = self._record, self._batches.per_pass, self.settings.check_every
+        record, per_epoch = self._record, self._batches.per_pass
+        every = self.settings.check_every if self.settings.target_cost else 0
         self._step_began = time.monotonic()
         for batch in self._batches.read(*divmod(record.step, per_epoch)):
             own, rank = batch.part(self._share), self._workers.rank
