@@ -59,8 +59,9 @@ def test_an_unknown_format_is_refused_at_its_first_line(text):
 
 @pytest.mark.parametrize("line", ["0\t2\t-1,5\ta", "0\t2\tnan\ta", "0 ||| a ||| F0= 1 ||| -1"])
 def test_a_damaged_line_is_named(line):
-    with pytest.raises(UserError, match="line 2"):
-        read(f"0\t1\t-1\tfine\n{line}\n")
+    for before in ("0\t1\t-1\tfine", "id\trank\tscore\ttext"):
+        with pytest.raises(UserError, match="line 2"):
+            read(f"{before}\n{line}\n0\t3\t-3\tfine\n")
 
 
 def test_a_quotation_in_a_plain_tsv_keeps_its_marks():

@@ -72,7 +72,7 @@ def _tsv_rows(lines: Lines) -> Lines:
     first = lines[0][1]
     is_header = len(first.split()) >= 4 and not any(map(str.isdecimal, first))
     rows = lines[1:] if is_header else lines
-    return rows if rows and _parse_tsv(rows[0][1]) else []
+    return rows if any(_parse_tsv(line) for _, line in rows) else []
 
 
 def _fairseq_rows(lines: Lines) -> Lines:
