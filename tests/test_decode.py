@@ -143,7 +143,7 @@ def test_labels_come_in_every_usual_form(models):
     assert model.decoder(LABELS[1:]).decode(np.roll(logits, -1, 1)) == "the cow"  # as NeMo's
     for pieces in (["", "▁the", "▁c", "ow"], ["[PAD]", "the", "c", "##ow"]):
         assert model.decoder(pieces).decode(np.eye(4)) == "the cow"
-    for labels in ({"a": 0, "b": 2}, [], [1, 2], {"eng": vocab}):
+    for labels in (["", "今", "天"], {"a": 0, "b": 2}, [], [1, 2], {"eng": vocab}):
         with pytest.raises(UserError, match="labels"):
             model.decoder(labels)
 
@@ -174,6 +174,11 @@ def test_chunks_and_batches_change_nothing(decoder, monkeypatch, seed, cuts):
         stream = decoder.stream(3)
         partial = [stream.feed(chunk) for chunk in np.split(logits, sorted(cuts))]
         assert partial[-1] == decoder.stream(3).feed(logits) and stream.finish() == whole
+
+
+def test_tuning_on_clear_audio_leaves_the_weights_alone(decoder):
+    before = decoder.weights
+    assert decoder.tune({"u": heard("the|cow")}, {"u": "the cow"}) == pytest.approx(before)
 
 
 def test_hotwords_win_though_the_model_lacks_them(models, decoder):

@@ -11,6 +11,7 @@ from nextword.errors import UserError
 
 SHARPNESS = 10  # the standard deviation that scores are scaled to, before the softmax
 STEP_SIZES = (2, 1, 0.5, 0.25, 0.25, 0.1, 0.1, 0.05, 0.02)  # in standard deviations
+L2_PENALTY = 0.1  # in errors. Without it, a few easy lists could drive the weights anywhere
 MULTIPLES = (0, 1, -1, 2, -2, 4, -4)  # of a step, that a line search tries
 
 
@@ -31,10 +32,12 @@ def read_weights(path: str, names: Sequence[str]) -> list[float]:
     )
 
 
-def fit_weights(tables: Sequence[np.ndarray], errors: Sequence[Sequence[int]]) -> list[float]:
+def fit_weights(
+    tables: Sequence[np.ndarray], errors: Sequence[Sequence[int]], initial: Sequence[float] = ()
+) -> list[float]:
     """The weights of each column but the first, for the fewest expected errors (minimum risk
     training). A table has a row for each hypothesis of a list. Its first column has weight 1, and
-    its second a weight that is never negative.
+    its second a weight that is never negative. They are drawn towards `initial`, or zeros.
 
     A hard choice of the best hypothesis would make a jagged objective that fits the noise of the
     list. So each hypothesis counts in proportion to a softmax of its combined score.
@@ -44,22 +47,23 @@ def fit_weights(tables: Sequence[np.ndarray], errors: Sequence[Sequence[int]]) -
     table = np.concatenate([own - own.mean(0) for own in tables])
     spread = np.where(table.std(0) > 1e-9, table.std(0), 1)
     table /= spread
-    features = table[:, 1:]
+    features, count = table[:, 1:], table.shape[1] - 1
+    prior = initial * spread[1:] / spread[0] if initial else np.zeros(count)
 
-    def expected_errors(weights: np.ndarray) -> float:
+    def risk(weights: np.ndarray) -> float:
         scores = table[:, 0] + features @ weights
         scores *= SHARPNESS / (scores.std() or 1)
         shares = np.exp(scores - np.repeat(np.maximum.reduceat(scores, starts), sizes))
-        return (np.add.reduceat(shares * wrong, starts) / np.add.reduceat(shares, starts)).sum()
+        expected = np.add.reduceat(shares * wrong, starts) / np.add.reduceat(shares, starts)
+        return expected.sum() + L2_PENALTY * np.square(weights - prior).sum()
 
     # The features are correlated, so the search goes along directions in which they are not.
-    count = features.shape[1]
     covariance = features.T @ features / len(table) + 0.01 * np.eye(count)
     directions = np.linalg.inv(np.linalg.cholesky(covariance))
     directions[:, ~features.any(0)] = 0
-    weights, lowest = np.zeros(count), [0] + [-np.inf] * (count - 1)
+    weights, lowest = prior, [0] + [-np.inf] * (count - 1)
     for step in STEP_SIZES:
         for direction in directions:
             tries = [np.maximum(weights + n * step * direction, lowest) for n in MULTIPLES]
-            weights = min(tries, key=expected_errors)
+            weights = min(tries, key=risk)
     return (weights * spread[0] / spread[1:]).tolist()

@@ -78,7 +78,7 @@ class Decoder:
         """Fit `weights` for the fewest word errors on a development set, and return them.
 
         As in minimum error rate training, each round decodes with the weights so far, and fits new
-        ones to the hypotheses of all rounds.
+        ones to the hypotheses of all rounds. They are kept only if they decode the set no worse.
         """
         if missing := utterances.keys() - references.keys():
             raise UserError(f"there is no reference for {min(missing)}; give one for every id")
@@ -98,9 +98,14 @@ class Decoder:
                 for id, own in features.items()
             ]
             tables = [np.array(list(own.values())) for own in features.values()]
-            trial.weights = FusionWeights(*fit_weights(tables, errors))
-        self.weights = trial.weights
+            trial.weights = FusionWeights(*fit_weights(tables, errors, self.weights))
+        if trial._errors(utterances, references) <= self._errors(utterances, references):
+            self.weights = trial.weights
         return self.weights
+
+    def _errors(self, utterances: Mapping[str, Any], references: Mapping[str, str]) -> int:
+        texts = zip(utterances, self.decode_batch(utterances), strict=True)
+        return sum(word_errors(text.casefold(), references[id].casefold()) for id, text in texts)
 
     def _search(self, utterances: Any, count: int) -> Iterator[list[tuple[Transcript, History]]]:
         space = self._space(count)
@@ -123,9 +128,7 @@ class Decoder:
 
     def _space(self, count: int) -> SearchSpace:
         if not 1 <= count <= MAX_BEAM:
-            raise UserError(
-                f"an n-best list cannot have {count} entries; ask for 1 to {MAX_BEAM:,}"
-            )
+            raise UserError(f"cannot give {count} hypotheses; ask for 1 to {MAX_BEAM:,}")
         settings, lexicon = self.settings, self.lexicon
         model, length, unknown = map(float, self.weights)
         scoring = Scoring(

@@ -15,9 +15,9 @@ from nextword.tasks.decode.spoken import HOTWORD_LOGPROB, LOWEST_LOGPROB, Spoken
 class FusionWeights(NamedTuple):
     """A transcript ranks by its acoustic log-probability, plus these times its features."""
 
-    model: float = 0.9  # the language model's natural log-probability
+    model: float = 0.6  # the language model's natural log-probability
     length: float = -1.0  # words
-    unknown: float = -3.0  # unknown words
+    unknown: float = -2.0  # unknown words
 
 
 @dataclass(slots=True)

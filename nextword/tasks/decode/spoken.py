@@ -9,6 +9,7 @@ import numpy as np
 from nextword.decoding.ctc.kernels import LETTERS, PUNCTUATION
 from nextword.decoding.ctc.labels import Alphabet
 from nextword.decoding.ctc.search import lookahead_table, script_of
+from nextword.errors import UserError
 from nextword.models.base import Model
 from nextword.tasks.unigrams import sampled_unigrams
 from nextword.tasks.words import lexicon
@@ -17,6 +18,7 @@ Tokens = tuple[int, ...]
 
 MAX_FORMS = 3  # ways to capitalise a word that are tried
 MAX_CACHED = 100_000  # words whose tokens are remembered
+MIN_WRITABLE = 0.01  # the share of the model's running words that must be in the labels' script
 FULL_STOPS = ".?!。？！"
 LOWEST_LOGPROB = -100.0  # an unsmoothed model gives probabilities of zero
 UNKNOWN_LOGPROB = math.log(0.01)  # the share of running words taken to be outside the lexicon
@@ -45,6 +47,7 @@ class SpokenLexicon:
             for written in self._as_written(word):
                 self.probs[written] += prob
                 self.forms[written].append(word)
+        self._check_script()
         letters = "".join(word for word in vocab.words if not word.startswith("<"))
         self.has_upper, self.has_lower = letters != letters.lower(), letters != letters.upper()
         # Labels with no full stop leave it out, where a model of written text expects one.
@@ -72,6 +75,16 @@ class SpokenLexicon:
         probs = np.array([*self.probs.values(), *[math.exp(HOTWORD_LOGPROB)] * len(hot)])
         boosts = np.repeat([0.0, boost], [len(self.probs), len(hot)])
         return lookahead_table([*self.probs, *hot], probs, boosts)
+
+    def _check_script(self) -> None:
+        letters = set("".join(self.alphabet.texts))
+        words = [(word, prob) for word, prob in self.probs.items() if word.isalpha()]
+        writable = sum(prob for word, prob in words if not letters.isdisjoint(word))
+        if writable < MIN_WRITABLE * sum(prob for _, prob in words):
+            raise UserError(
+                "the labels can write almost none of the model's words; use a model of the "
+                "language that is spoken"
+            )
 
     def _as_written(self, word: str) -> Iterable[str]:
         if self.alphabet.has_upper and self.alphabet.has_lower:
