@@ -1,103 +1,326 @@
+import functools
+import itertools
+import string
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from conftest import ROOT
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from markdown_it import MarkdownIt
 
 import lm_count
 import nextword
+from nextword.errors import UserError
+from nextword.tasks.proofread import ErrorModel, Proofreader, apply_fixes
+from nextword.tasks.proofread.markup import Masker
+from nextword.tasks.proofread.proofreader import Reading
+from nextword.tasks.proofread.spelling_rules import COSTS
 
-ENGLISH = (ROOT / "data/sample.en.txt").read_text()
-ENGLISH += "The baker saves a piece of cake for the keeper.\nThe island is at peace.\n"
-CHINESE = (ROOT / "data/sample.zh.txt").read_text("utf-8") + "再见。\n"
-
-
-def model_of(folder, text, **settings):
-    (folder / "text.txt").write_text(text * 40, "utf-8")
-    settings = lm_count.Settings(train=folder / "text.txt", out=folder / "model", **settings)
-    return nextword.load(lm_count.train(settings))
-
-
-@pytest.fixture(scope="module", params=["as written", "capitals without punctuation"])
-def english(request, tmp_path_factory):
-    bare = "".join(c for c in ENGLISH.upper() if c.isalpha() or c in " '\n")
-    return model_of(
-        tmp_path_factory.mktemp("en"), ENGLISH if request.param == "as written" else bare
-    )
+ENGLISH = (ROOT / "data/sample.en.txt").read_text() + (
+    "The baker saves a piece of cake for the keeper.\nThe island is at peace.\n"
+    "We sat in the garden on Wednesday, and I read of London.\nShe doesn't care.\n"
+    "The ferry is sometimes late.\nIt cost a million pounds.\nMr. Baker will have a cake.\n"
+)
+CHINESE = (ROOT / "data/sample.zh.txt").read_text("utf-8") + "再见。\n公园很大。\n"
+FRENCH = (
+    "Il regarde le marché et le jardin.\nElle aime le village et le moulin.\n"
+    "Cet été, il pleut.\nUn bel été commence.\nElle ouvre son cœur.\nIl entre dans l'école.\n"
+)
+RECIPES = {
+    "words": (ENGLISH * 40 + "We will definately go.\n" * 2, {}),
+    "capitals": ("".join(c for c in ENGLISH.upper() if c.isalpha() or c in " '\n") * 40, {}),
+    "no punctuation": (ENGLISH * 40, dict(tokenizer="space", drop="punctuation")),
+    "subwords": (ENGLISH * 40, dict(tokenizer="subword", vocab_max_size=400)),
+    "characters": (ENGLISH * 40, dict(tokenizer="char", order=8)),
+    "zh": (CHINESE * 40, {}),
+    "zh-words": (CHINESE * 40, dict(tokenizer="zh-words")),
+    "zh-subwords": (CHINESE * 40, dict(tokenizer="subword", vocab_max_size=600)),
+    "fr": (FRENCH * 40, {}),
+}
+ENGLISH_KINDS = ["words", "capitals", "no punctuation", "subwords", "characters"]
 
 
 @pytest.fixture(scope="module")
-def chinese(tmp_path_factory):
-    return model_of(tmp_path_factory.mktemp("zh"), CHINESE)
+def reader(tmp_path_factory):
+    @functools.cache
+    def proofreader(name):
+        folder, (text, options) = tmp_path_factory.mktemp("model"), RECIPES[name]
+        (folder / "text.txt").write_text(text, "utf-8")
+        options = lm_count.Settings(train=folder / "text.txt", out=folder / "model", **options)
+        return Proofreader(nextword.load(lm_count.train(options)).core)
+
+    return proofreader
+
+
+@pytest.fixture
+def english(reader):
+    return reader("words")
+
+
+def fix(proofreader, text, all=False, **options):
+    return apply_fixes(text, proofreader.check(text, **options), all)
+
+
+def summary(proofreader, text, **options):
+    found = proofreader.check(text, **options)
+    return [(f.word, f.kind, f.corrections[0].word if f.corrections else None) for f in found]
+
+
+@pytest.mark.parametrize("kind", ENGLISH_KINDS)
+def test_every_tokeniser_fixes_non_words_and_changes_nothing_else(reader, kind):
+    for written, meant in [
+        ("The keepr climbs teh stairs at dusk.", "The keeper climbs the stairs at dusk."),
+        ("Teh ferry  leaves at sevn,\tunless", "The ferry  leaves at seven,\tunless"),
+        ("THE FERY LEAVES AT SEVEN", "THE FERRY LEAVES AT SEVEN"),
+        ("We sat inthe garden.", "We sat in the garden."),
+        (ENGLISH, ENGLISH),
+    ]:
+        assert fix(reader(kind), written) == meant
+    assert reader(kind).check(ENGLISH) == []
+
+
+@pytest.mark.parametrize("kind", ENGLISH_KINDS)
+def test_a_real_word_is_only_a_suggestion(reader, kind):
+    text = "The baker saves a peace of cake."
+    assert summary(reader(kind), text) == [("peace", "real-word", "piece")]
+    assert fix(reader(kind), text) == text
+    assert fix(reader(kind), text, all=True) == "The baker saves a piece of cake."
+
+
+def test_networks_mixtures_and_arpa_files_proofread_too(models):
+    for name in ("gru", "ngram", "mixture", "arpa"):
+        proofreader = Proofreader(nextword.load(models(name)).core)
+        assert fix(proofreader, "the owl oftn hoots") == "the owl often hoots"
 
 
 @pytest.mark.parametrize(
-    ("written", "meant"),
+    ("written", "word", "meant"),
     [
-        ("The keepr climbs teh stairs at dusk.", "The keeper climbs the stairs at dusk."),
-        ("The baker saves a peace of cake.", "The baker saves a piece of cake."),
-        ("Teh ferry  leaves at sevn,\tunless", "The ferry  leaves at seven,\tunless"),
-        ("THE FERY LEAVES AT SEVEN", "THE FERRY LEAVES AT SEVEN"),
+        ("It is not nessasery.", "nessasery", "necessary"),
+        ("She took a fotograf.", "fotograf", "photograph"),
+        ("She dosen't care.", "dosen't", "doesn't"),
+        ("She doesnt care.", "doesnt", "doesn't"),
+        ("She dosen’t care.", "dosen’t", "doesn’t"),
+        ("We will definately go.", "definately", "definitely"),  # the training text has it twice
+        ("We sat in the garden on Wendesday.", "Wendesday", "Wednesday"),
+        ('He said, "Perhpas not."', "Perhpas", "Perhaps"),
+        ("He went home.Teh ferry leaves.", "Teh", "The"),
+        ("The ferry is some times late.", "some times", "sometimes"),
+        ("We sat in the garden, and i read.", "i", "I"),
+        ("I read of london.", "london", "London"),
+        ("THe ferry leaves.", "THe", "The"),
+        ("We had a xqzvbnk day.", "xqzvbnk", None),
+        ("The **keepr** climbs the stairs.", "keepr", "keeper"),
+        ("The _keepr_ climbs the stairs.", "keepr", "keeper"),
+        ("<p>The keepr climbs the stairs.</p>", "keepr", "keeper"),
+        ("    The keepr climbs the stairs.", "keepr", "keeper"),
     ],
 )
-def test_errors_are_fixed_and_nothing_else_changes(english, written, meant):
-    assert english.fix(written) == meant
+def test_the_mistakes_that_people_make_are_found(english, written, word, meant):
+    assert [(found, best) for found, _, best in summary(english, written)] == [(word, meant)]
 
 
-def test_correct_text_names_numbers_and_addresses_are_left_alone(english):
-    others = (
-        "The Keepar met Mr. Bakker at 7 on b0ats, at keepr@example.org and www.example.org/fery."
-    )
-    assert english.check(ENGLISH + others) == []
+def test_the_typos_of_the_training_text_are_not_offered(english):
+    [finding] = english.check("We will definatly go.")
+    offered = [correction.word for correction in finding.corrections]
+    assert offered[0] == "definitely" and "definately" not in offered
 
 
-def test_offsets_point_into_the_original_after_emoji_and_other_scripts(english):
-    text = "ok\r\n😀 中文 cafe\u0301: the keepr rings the bell and the keepr climbs the stairs"
-    found = [f for f in english.check(text) if f.corrections[0].word == "keeper"]
-    assert [text[f.start : f.end] for f in found] == ["keepr", "keepr"]
-    assert found[0].start < found[1].start
-
-
-def test_allowed_words_are_protected(english, chinese):
-    assert english.check("The keepr climbs the stairs", allow=["Keepr"]) == []
-    assert chinese.check("奶奶每天早上在园子里浇花。", allow=["园子"]) == []
-
-
-def test_like_sounding_characters_are_corrected(chinese):
-    assert chinese.fix("奶奶每天早上再园子里浇花。") != "奶奶每天早上再园子里浇花。"
-    assert chinese.fix("😀妈妈再厨房里包饺子。") == "😀妈妈在厨房里包饺子。"
-    assert chinese.fix("奶奶每天早上在园子里浇花。") == "奶奶每天早上在院子里浇花。"
-    assert chinese.check(CHINESE) == []
-
-
-def test_tuning_moves_the_threshold_to_fit_the_pairs(english):
-    slight, gross = "The island is at piece.", "The baker saves one lof for the keeper."
-    scores = [english.check(line, -5)[0].corrections[0].score for line in (slight, gross)]
-    low, high = sorted(zip(scores, (slight, gross), strict=True))
-    threshold = english.tune_check([(low[1], low[1]), (high[1], english.fix(high[1], -5))])
-    assert low[0] <= threshold < high[0]
-
-
-@given(
-    st.text()
-    | st.lists(st.sampled_from(["teh", "keepr", " ", ",", "'", "再", "\n", "é"])).map("".join)
+@pytest.mark.parametrize(
+    "text",
+    [
+        "It cost a billion pounds. The ferry leaves at eleven.",
+        "The Keepar met Mr. Bakker and Anna Londin at 7 on b0ats.",
+        "Write to keepr@example.org, or see www.example.org/fery and /usr/fery.",
+        "Call keepr() with --fery, keepr_id, os.keepr or $fery.",
+        "Run `keepr` or ``the ` fery``, and `the\nkeepr climbs`.",
+        "Run this:\n\n```sh\nthe keepr climbs\n\nteh stairs\n```\n",
+        "- Run this:\n\n  ~~~\n  The keepr climbs\n  ~~~\n\nOr:\n\n    the keepr climbs\n",
+        "---\ntitle: the keepr climbs\n---\n",
+        "The keeper<br>climbs&nbsp;the <a title='teh keepr'>stairs</a>.<!-- teh\n\nkeepr -->",
+        "<div><pre>\nThe keepr climbs\n\nteh stairs</pre></div>",
+        "The [keeper](teh keepr) climbs the [stairs][fery].",
+        "His naïve fiancée ordered a crème brûlée. The ﬂoor was wet.",
+        "The placebo group used fluoride, of any color or colour.",
+        "The keeper's stairs climb, and the ferry'll leave. The kee\u00adper climbs.",
+        "The light-\nhouse keep-\ner climbs.",
+    ],
 )
-def test_findings_never_overlap_and_name_their_own_text(english, chinese, text):
-    for model in (english, chinese):
+def test_numbers_names_code_addresses_and_good_words_are_never_changed(english, text):
+    assert fix(english, text, all=True) == text
+
+
+def test_a_doubtful_name_is_reported_as_one(english):
+    assert summary(english, "We sat and I read of Londn.") == [("Londn", "name", "London")]
+
+
+def test_context_runs_across_hard_line_breaks_but_not_paragraphs(english):
+    one_line = english.check("The baker saves a peace of cake.")
+    for wrapped in ("The baker saves a\npeace of cake.", "The baker saves a peace\nof cake."):
+        assert english.check(wrapped) == one_line
+    assert english.check("The baker saves a\n\npeace\n\nof cake.") == []
+
+
+def test_offsets_point_into_the_original_after_emoji_and_accents(english):
+    text = "ok\r\n😀 cafe\u0301: the keepr rings the bell and the keepr climbs the stairs"
+    starts = [text.index("keepr"), text.rindex("keepr")]
+    assert [(f.start, f.end) for f in english.check(text)] == [(at, at + 5) for at in starts]
+
+
+def test_the_users_words_are_protected_and_offered(english):
+    text = "The keepr climbs the stairs with a zorbulatr."
+    assert fix(english, text).startswith("The keeper")
+    own = ["Keepr", "zorbulator/S"]
+    assert summary(english, text, allow=own) == [("zorbulatr", "non-word", "zorbulator")]
+
+
+def test_allowed_chinese_words_are_protected_where_they_stand(reader):
+    text = "奶奶每天早上在园子里浇花。"
+    assert summary(reader("zh"), text) == [("园", "character", "院")]
+    assert summary(reader("zh"), text, allow=["公园"]) == [("园", "character", "院")]
+    assert summary(reader("zh"), text, allow=["园子"]) == []
+
+
+@pytest.mark.parametrize("kind", ["zh", "zh-words", "zh-subwords"])
+def test_like_sounding_characters_are_corrected(reader, kind):
+    assert fix(reader(kind), "😀妈妈在除房里包饺子。") == "😀妈妈在厨房里包饺子。"
+    assert reader(kind).check(CHINESE) == []
+
+
+def test_a_wrong_chinese_word_of_one_character_is_found(reader):
+    assert summary(reader("zh"), "妈妈再厨房里包饺子。") == [("再", "character", "在")]
+
+
+def test_chinese_words_that_the_model_lacks_are_left_alone(reader):
+    text = "晚上吃回锅肉。大言不惭。"
+    assert fix(reader("zh"), text) == text
+
+
+def test_another_language_has_its_own_dictionary_and_accents(reader):
+    assert fix(reader("fr"), "Cet ete, il pleut.") == "Cet été, il pleut."
+    assert reader("fr").check("Il regarde la montagne et l'oiseau.") == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "text"),
+    [
+        ("words", "Il y a beaucoup de problèmes dans cette ville."),
+        ("words", "Das ist ein sehr schönes Haus, aber wir haben kein Geld."),
+        ("words", "Привет, как дела?"),
+        ("words", "今天天气很好。"),
+        ("zh", "我們在廚房裡包餃子。"),
+        ("zh", "台所で餃子を作ります。"),
+        ("zh", "The keepr climbs the stairs."),
+    ],
+)
+def test_foreign_text_is_reported_as_unchecked(reader, caplog, kind, text):
+    assert summary(reader(kind), text) == [(text, "foreign", None)]
+    assert "Not checked" in caplog.text
+
+
+def test_the_text_around_a_foreign_sentence_is_checked(english):
+    text = "The keepr climbs the stairs. Nous sommes tous dans cette maison. The fery is late."
+    assert [kind for _, kind, _ in summary(english, text)] == ["non-word", "foreign", "non-word"]
+
+
+def test_a_writers_own_mistakes_are_learnt_and_saved(english, tmp_path):
+    pairs = [("The vall is high.", "The wall is high."), ("I vant it.", "I want it.")]
+    pairs += [("The vater is cold.", "The water is cold."), ("We vait.", "We wait.")]
+    pairs += [("The kaypa climbs the stairs.", "The keeper climbs the stairs.")]
+    english.tune(pairs).save(tmp_path / "errors.json")
+    learnt, default = ErrorModel.load(tmp_path / "errors.json"), ErrorModel()
+    assert learnt.costs("vindow", ["window"]) < default.costs("vindow", ["window"]) - 2
+    assert summary(english, "I saw a kaypa.")[0][2] != "keeper"
+    assert summary(english, "I saw a kaypa.", error_model=learnt)[0][2] == "keeper"
+
+
+def test_tuning_raises_the_threshold_over_false_alarms(english):
+    text = "The baker saves a peace of cake."
+    errors = english.tune(
+        [(text, text), ("The keepr climbs teh stairs.", "The keeper climbs the stairs.")]
+    )
+    assert english.check(text) and not english.check(text, error_model=errors)
+    with pytest.raises(UserError, match="no pair has an error"):
+        english.tune([(text, text)])
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant", "edits"),
+    [
+        ("realy", "really", ["undoubled"]),
+        ("fone", "phone", ["same sound", "first letter"]),
+        ("hvae", "have", ["transposition"]),
+        ("ete", "été", ["accent", "accent"]),
+        ("acomodate", "accommodate", ["undoubled", "undoubled"]),
+        ("bokx", "box", ["insertion"]),
+    ],
+)
+def test_a_misspelling_costs_the_sum_of_its_edits(typed, meant, edits):
+    assert ErrorModel().costs(typed, [meant]) == pytest.approx([sum(map(COSTS.get, edits))])
+
+
+PIECES = [
+    "teh",
+    "keepr",
+    "THE",
+    " ",
+    ",",
+    "'",
+    "-",
+    "再",
+    "除",
+    "\n",
+    "\r",
+    "é",
+    "`",
+    "<",
+    "_",
+    ".",
+]
+
+
+@given(st.text() | st.lists(st.sampled_from(PIECES), max_size=30).map("".join))
+def test_findings_never_overlap_and_name_their_own_text(reader, text):
+    for kind in ("words", "subwords", "zh", "zh-words"):
         done = 0
-        for start, end, word, _ in model.check(text, -4):
-            assert done <= start < end and text[start:end] == word
-            done = end
+        for finding in reader(kind).check(text, -4):
+            assert done <= finding.start < finding.end
+            assert text[finding.start : finding.end] == finding.word
+            done = finding.end
 
 
-def test_neural_models_and_mixtures_proofread_too(models):
-    for name in ("gru", "ngram", "mixture"):
-        assert nextword.load(models(name)).fix("the owl oftn hoots") == "the owl often hoots"
+MARKDOWN = ["", "", "{}", "    {}", "\t{}", "- {}", "  {}", "> {}", "# {}", "a `{}", "{}` b"]
+MARKDOWN += ["```", "````", "~~~", "  ```", "> ```", "- ```", "a `{}` b", "a ``{}`` b"]
 
 
-def test_a_fix_keeps_punctuation_that_the_tokeniser_drops(tmp_path):
-    model = model_of(tmp_path, ENGLISH, tokenizer="space", drop="punctuation")
-    assert model.fix("The ferry leaves at (sevn), unless") == "The ferry leaves at (seven), unless"
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(MARKDOWN), max_size=14), st.booleans())
+def test_whatever_commonmark_calls_code_is_masked(templates, by_line):
+    words = ["".join(letters) for letters in itertools.product("Q", string.ascii_lowercase)]
+    lines = [template.format(word) + "\n" for template, word in zip(templates, words, strict=False)]
+    blocks = MarkdownIt("commonmark").parse("".join(lines))
+    tokens = [*blocks, *(child for block in blocks for child in block.children or ())]
+    code = " ".join(t.content for t in tokens if t.type in ("fence", "code_block", "code_inline"))
+    masked = "".join(map(Masker(markdown=True).mask, lines if by_line else ["".join(lines)]))
+    assert [word for word in words if word in code and word in masked] == []
 
 
-def test_new_forms_of_known_words_are_not_errors(english):
-    assert english.check("The keeper's stairs climb, and the ferry'll leave.") == []
+def test_a_text_in_pieces_keeps_its_context_and_its_code_blocks(english):
+    lines = [
+        "The baker saves a\n",
+        "peace of cake.\n",
+        "```\n",
+        *["teh keepr\n"] * 9,
+        "```\n",
+        "teh fery\n",
+    ]
+    reading = Reading(english)
+    found = [[finding.word for finding in reading.check(line)] for line in lines]
+    assert found == [[], ["peace"], *[[]] * 11, ["teh", "fery"]]
+
+
+def test_threads_get_the_same_answers(english):
+    texts = [f"The keepr climbs teh {word}." for word in ("stiars", "stairz", "steirs", "sairs")]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(english.check, texts)) == list(map(english.check, texts))

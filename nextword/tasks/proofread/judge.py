@@ -1,0 +1,104 @@
+"""Rank the options for many places, spending a slow model's time only where it can matter."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from nextword.models.base import Model
+from nextword.models.counts import CountModel
+from nextword.models.mixture import Mixture
+from nextword.tasks.proofread.findings import Correction
+from nextword.tasks.proofread.passages import Passage
+from nextword.tasks.proofread.scoring import Scorer, Slot
+
+FINALISTS = 5  # options that a mixture scores, of those that its count model screened
+FINALIST_GAP = 7.0  # the furthest that a finalist may trail the best option
+SCREEN_MARGIN = 2.0  # the most that the mixture is expected to add to the screen's score
+NEURAL_OPTIONS = 10  # scored for each place, where there is no count model to screen them
+
+Verdict: TypeAlias = list[Correction]  # best first
+
+
+class Surprise(NamedTuple):
+    """A running total of -log P over the words of a passage."""
+
+    totals: list[float]
+
+    def of(self, start: int, stop: int) -> float:
+        """-log P of these words. No correction among them can gain more than that."""
+        return self.totals[min(stop, len(self.totals) - 1)] - self.totals[start]
+
+
+class Judge:
+    """A mixture's count model screens all the options, and the mixture scores the few left."""
+
+    def __init__(self, model: Model) -> None:
+        self.final = Scorer(model)
+        screen = _count_model(model)
+        self.fast = screen is not None
+        self.screen = self.final if screen in (model, None) else Scorer(screen)
+
+    def surprise(self, passages: Sequence[Passage]) -> dict[Passage, Surprise]:
+        """How unlikely the words of each passage are as they stand."""
+        logprobs = self.screen.word_logprobs(passages) if passages else []
+        surprises = (Surprise([0.0, *np.cumsum(-own).tolist()]) for own in logprobs)
+        return dict(zip(passages, surprises, strict=True))
+
+    def rank(self, slots: Sequence[Slot], least: float, weight: float = 1.0) -> list[Verdict]:
+        """For each slot, the options that score over `least`. A score is `weight` times the gain
+        in log-probability over what is written, less the costs of the error."""
+        if not self.fast:
+            slots = [
+                _with_only(s, range(1, min(len(s.options.words), 1 + NEURAL_OPTIONS)))
+                for s in slots
+            ]
+        if self.screen is self.final:
+            return _verdicts(self.final, slots, least, weight)
+        finalists = {}
+        for at, verdict in enumerate(_verdicts(self.screen, slots, least - SCREEN_MARGIN, weight)):
+            close = [c for c in verdict[:FINALISTS] if c.score > verdict[0].score - FINALIST_GAP]
+            if close:
+                rows = [slots[at].options.words.index(c.word, 1) for c in close]
+                finalists[at] = _with_only(slots[at], rows)
+        verdicts = _verdicts(self.final, list(finalists.values()), least, weight)
+        by_place = dict(zip(finalists, verdicts, strict=True))
+        return [by_place.get(at, []) for at in range(len(slots))]
+
+
+def best_first(corrections: Iterable[Correction], least: float) -> Verdict:
+    """The corrections that score over `least`, in order."""
+    return sorted((c for c in corrections if c.score > least), key=lambda c: -c.score)
+
+
+def _verdicts(scorer: Scorer, slots: Sequence[Slot], least: float, weight: float) -> list[Verdict]:
+    verdicts: list[Verdict] = [[] for _ in slots]
+    if not slots:
+        return verdicts
+    fit, sizes = scorer.fit(slots), [len(slot.options.words) for slot in slots]
+    firsts = np.cumsum(sizes) - sizes
+    owners = np.repeat(np.arange(len(slots)), sizes)
+    scores = weight * (fit - fit[firsts][owners])
+    scores -= np.concatenate([slot.options.costs for slot in slots])
+    scores -= np.array([slot.cost for slot in slots])[owners]
+    scores[firsts] = -np.inf  # what is written is no correction
+    passing = np.flatnonzero(scores > least)
+    passing = passing[np.argsort(-scores[passing], kind="stable")]
+    rows = passing - firsts[owners[passing]]
+    for at, row, score in zip(
+        owners[passing].tolist(), rows.tolist(), scores[passing].tolist(), strict=True
+    ):
+        verdicts[at].append(Correction(slots[at].options.words[row], score))
+    return verdicts
+
+
+def _with_only(slot: Slot, rows: Sequence[int]) -> Slot:
+    return slot._replace(options=slot.options.take(rows))
+
+
+def _count_model(model: Model) -> Model | None:
+    """The model if it is a count model, or else the weightiest one that it mixes."""
+    if isinstance(model, Mixture):
+        members = sorted(zip(model.weights, model.members, strict=True), key=lambda pair: -pair[0])
+        return next(filter(None, (_count_model(member) for _, member in members)), None)
+    return model if isinstance(model, CountModel) else None

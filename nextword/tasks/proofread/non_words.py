@@ -1,0 +1,99 @@
+"""Words that the dictionary lacks or finds rare: which to report, and which are safe to fix."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from nextword.tasks.proofread.findings import Kind
+from nextword.tasks.proofread.judge import Verdict, best_first
+from nextword.tasks.proofread.known_words import FAMILIAR, FUNCTION_WORD
+from nextword.tasks.proofread.options import NAME_COST, SLIGHT_EDIT_COST
+from nextword.tasks.proofread.proposals import Proposal
+from nextword.tasks.proofread.roles import CAPITALISED, Role, Word
+from nextword.tasks.proofread.scoring import Options
+from nextword.tasks.proofread.word_judge import WordJudge, slot_for
+
+# The cost of its being a typo at all. A capital or a hyphen makes a new word likelier.
+TYPO_COST = {Role.PLAIN: 2.0, Role.PART: 4.0, Role.SHOUTED: 3.0, Role.OPENING: 4.0, Role.NAME: 4.0}
+MAX_EDIT_COST = {Role.SHOUTED: 8.0, Role.OPENING: 7.0, Role.NAME: 4.0}  # in what may be a name
+FARFETCHED = -6.0  # no correction is offered below this score
+CERTAIN = 0.9  # the posterior probability at which --fix makes a correction
+WELL_ATTESTED = 20  # uses in the training text
+CALENDAR = frozenset(  # capitalised, but nobody's name
+    "monday tuesday wednesday thursday friday saturday sunday january february "
+    "september october november december".split()
+)
+
+
+def check_non_words(judge: WordJudge, words: Sequence[Word]) -> Iterator[tuple[Word, Proposal]]:
+    """Each of `words` that is worth reporting, with its corrections, if it has any."""
+    known, table = judge.known, judge.table
+    options = table.for_non_words({word.key for word in words})
+    slots = [
+        slot_for(word, _permitted(judge, word, options[word.key]), TYPO_COST[word.role])
+        for word in words
+    ]
+    for word, slot, verdict in zip(words, slots, judge.rank(slots, FARFETCHED), strict=True):
+        verdict = [c for c in verdict if not table.is_corpus_typo(c.word.lower())]
+        listed = known.listed(word.key) > 0
+        attested = known.count(word.key) > 0 and not table.is_corpus_typo(word.key)
+        # A rare word, a word of the training text or a name is reported only with good cause.
+        plausible = listed or attested or word.role in (Role.NAME, Role.PART)
+        if plausible or word.role in CAPITALISED or known.is_well_formed(word.key):
+            verdict = best_first(verdict, judge.threshold)
+        if verdict or not plausible:
+            kind: Kind = "real-word" if listed else "non-word"
+            if verdict and _may_be_name(judge, word, verdict[0].word.lower()):
+                kind = "name"
+            certain = kind == "non-word" and _is_certain(judge, word, slot.options, verdict)
+            yield word, Proposal(word.passage, slot.start, slot.stop, verdict, kind, certain)
+
+
+def _permitted(judge: WordJudge, word: Word, options: Options) -> Options:
+    """What may be a name or a borrowed word can only be a slight misspelling of a familiar one."""
+    if judge.known.language == "en" and not word.key.isascii():
+        max_cost = SLIGHT_EDIT_COST
+    elif word.role in CAPITALISED:
+        max_cost = MAX_EDIT_COST[word.role]
+    else:
+        return options
+    if word.role in CAPITALISED:  # it has its capital already
+        names = np.array([judge.known.is_name(meant.lower()) for meant in options.words])
+        options = options._replace(costs=(options.costs - NAME_COST * names).clip(0))
+    rows = np.flatnonzero(options.costs <= max_cost)[1:].tolist()
+    return options.take([row for row in rows if _is_familiar(judge, options.words[row].lower())])
+
+
+def _is_familiar(judge: WordJudge, word: str) -> bool:
+    known = judge.known
+    if " " in word:
+        return all(len(part) > 1 and known.frequency(part) > FUNCTION_WORD for part in word.split())
+    return (
+        word in judge.table.own_words or known.frequency(word) > FAMILIAR or known.count(word) > 5
+    )
+
+
+def _may_be_name(judge: WordJudge, word: Word, meant: str) -> bool:
+    if meant in CALENDAR or meant in judge.table.own_words:
+        return False
+    return word.role is Role.NAME or (word.role in CAPITALISED and judge.known.is_name(meant))
+
+
+def _is_certain(judge: WordJudge, word: Word, options: Options, verdict: Verdict) -> bool:
+    if not verdict or verdict[0].score <= judge.threshold:
+        return False
+    scores = [correction.score for correction in verdict]
+    if math.exp(scores[0] - np.logaddexp.reduce([0.0, *scores])) < CERTAIN:
+        return False
+    known, meant = judge.known, verdict[0].word.lower()
+    if " " in meant:  # `inthe` is two words, but `rollout` and `homebuyer` may be one
+        first, second = map(known.frequency, meant.split())
+        return first > 2 * FUNCTION_WORD or second > 10 * FUNCTION_WORD
+    if meant not in CALENDAR and meant not in judge.table.own_words:
+        trusted = not known.dictionary or known.listed(meant) or known.count(meant) > WELL_ATTESTED
+        if known.is_name(meant) or not trusted:
+            return False
+    if word.role is Role.PLAIN and not known.is_well_formed(word.key):
+        return True
+    return bool(options.costs[options.words.index(verdict[0].word, 1)] <= SLIGHT_EDIT_COST)

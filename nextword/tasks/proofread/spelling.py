@@ -1,0 +1,75 @@
+"""Misspellings in alphabetic text. Non-words are mended first. They show how often this writer
+errs, and real words are then judged in that light and in the mended context."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from nextword.tasks.proofread.non_words import check_non_words
+from nextword.tasks.proofread.passages import Passage
+from nextword.tasks.proofread.proposals import Proposal
+from nextword.tasks.proofread.real_words import check_capitals, check_real_words, check_split_words
+from nextword.tasks.proofread.roles import CAPITALISED, Role, Word, checkable_words
+from nextword.tasks.proofread.word_judge import WordJudge
+
+# A writer's error rate is (non-words + PRIOR_ERRORS) / (words + PRIOR_WORDS), over recent words.
+PRIOR_ERRORS, PRIOR_WORDS, RECENT_WORDS = 0.1, 20, 300
+LOWEST_RATE = 0.001
+CARELESS_RATE = 0.02  # below this, an unknown word with a capital is taken for a name
+REAL_WORD_COST = -1.5  # a real-word error costs this, less the log of the error rate
+MAX_NAMES = 100_000
+
+
+class SpellingChecker:
+    """Checks the alphabetic words of passages, which it is given in the order of their text."""
+
+    def __init__(self, judge: WordJudge) -> None:
+        self.judge = judge
+        self.recent_errors = self.recent_words = 0.0
+        self.names: set[str] = set()  # words that have had a capital inside a sentence
+
+    def check(self, passages: Sequence[Passage]) -> list[Proposal]:
+        """Proposals, which may overlap. The passages' non-words are mended in place."""
+        judge = self.judge
+        by_passage = {passage: checkable_words(passage, judge.known) for passage in passages}
+        words = [word for own in by_passage.values() for word in own]
+        non_words = list(check_non_words(judge, list(self._uncommon(by_passage))))
+        errors = Counter(word.passage for word, proposal in non_words if proposal.mends)
+        rates = {p: self._error_rate(p, errors[p], len(own)) for p, own in by_passage.items()}
+        proposals = []
+        for word, proposal in non_words:
+            doubtful = word.role in CAPITALISED and proposal.verdict and not proposal.certain
+            if doubtful and rates[word.passage] < CARELESS_RATE:
+                proposal = proposal._replace(kind="name")
+            proposals.append(proposal)
+
+        costs = {passage: REAL_WORD_COST - math.log(rate) for passage, rate in rates.items()}
+        split_words = list(check_split_words(judge, words, costs))
+        for proposal in proposals:
+            if proposal.mends:
+                proposal.passage.words[proposal.start] = proposal.verdict[0].word
+        real_words = check_real_words(judge, words, costs)
+        return [*proposals, *split_words, *real_words, *check_capitals(judge, words)]
+
+    def _uncommon(self, by_passage: dict[Passage, list[Word]]) -> Iterator[Word]:
+        """The words that may be non-words. A name stays a name when it opens a sentence."""
+        for passage, words in by_passage.items():
+            if passage.opens_text or len(self.names) > MAX_NAMES:
+                self.names.clear()
+            uncommon = [(word, word.key.removesuffix("'s")) for word in words if not word.common]
+            self.names.update(
+                stem for word, stem in uncommon if word.role in (Role.NAME, Role.FULL_NAME)
+            )
+            for word, stem in uncommon:
+                if word.role in CAPITALISED and stem in self.names:
+                    yield word._replace(role=Role.NAME)
+                elif word.role not in (Role.FULL_NAME, Role.MIXED):
+                    yield word
+
+    def _error_rate(self, passage: Passage, errors: int, words: int) -> float:
+        """The share of the writer's recent words that are misspelt, with this passage's."""
+        kept = 0.0 if passage.opens_text else math.exp(-words / RECENT_WORDS)
+        self.recent_errors = self.recent_errors * kept + errors
+        self.recent_words = self.recent_words * kept + words
+        rate = (self.recent_errors + PRIOR_ERRORS) / (self.recent_words + PRIOR_WORDS)
+        return max(rate, LOWEST_RATE)
