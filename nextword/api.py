@@ -14,10 +14,10 @@ from nextword.tasks.score import Evaluation, Score
 
 if TYPE_CHECKING:  # these bring libraries that the other tasks should not wait for
     from nextword.decoding.ctc.labels import Labels
-    from nextword.tasks.check import Checker, Finding
     from nextword.tasks.complete import Session
     from nextword.tasks.decode.decoder import Decoder
     from nextword.tasks.nbest import NBest
+    from nextword.tasks.proofread import ErrorModel, Finding, Proofreader
     from nextword.tasks.rescore import Weights
 
 
@@ -92,19 +92,35 @@ class LanguageModel:
         return Decoder(self.core, labels, **settings)
 
     def check(
-        self, text: str, threshold: float | None = None, allow: Iterable[str] = ()
+        self,
+        text: str,
+        threshold: float | None = None,
+        allow: Iterable[str] = (),
+        error_model: "ErrorModel | None" = None,
     ) -> "list[Finding]":
-        """Likely errors, with offsets into `text`, which may have several lines."""
-        return self.checker.check_text(text, threshold, allow)
+        """Likely errors, with offsets into `text`. `allow` adds words to the dictionary."""
+        return self.proofreader.check(text, threshold, allow, error_model)
 
-    def fix(self, text: str, threshold: float | None = None, allow: Iterable[str] = ()) -> str:
-        from nextword.tasks.check import fix
+    def fix(
+        self,
+        text: str,
+        threshold: float | None = None,
+        allow: Iterable[str] = (),
+        error_model: "ErrorModel | None" = None,
+        all: bool = False,
+    ) -> str:
+        """`text` with the certain corrections made or, with `all`, every suggestion."""
+        from nextword.tasks.proofread import apply_fixes
 
-        return fix(text, self.check(text, threshold, allow))
+        return apply_fixes(text, self.check(text, threshold, allow, error_model), all)
+
+    def learn_errors(self, pairs: Sequence[tuple[str, str]]) -> "ErrorModel":
+        """An error model, with its threshold, learnt from (written, correct) pairs."""
+        return self.proofreader.tune(pairs)
 
     def tune_check(self, pairs: Sequence[tuple[str, str]]) -> float:
         """The threshold that suits these (written, correct) pairs."""
-        return self.checker.tune(pairs)
+        return self.learn_errors(pairs).threshold
 
     def similar(self, word: str, top: int = 10) -> list[vectors.Neighbour]:
         return self.vectors.similar(word, top)
@@ -113,10 +129,10 @@ class LanguageModel:
         return info.info(self.path, self.core)
 
     @functools.cached_property
-    def checker(self) -> "Checker":
-        from nextword.tasks.check import Checker
+    def proofreader(self) -> "Proofreader":
+        from nextword.tasks.proofread import Proofreader
 
-        return Checker(self.core)
+        return Proofreader(self.core)
 
     @functools.cached_property
     def vectors(self) -> "vectors.Vectors":

@@ -11,12 +11,12 @@ from fastapi.responses import JSONResponse, StreamingResponse
 
 from nextword.api import LanguageModel
 from nextword.console import plain, to_json
-from nextword.tasks.check import fix
 from nextword.tasks.complete import continue_text
 from nextword.tasks.complete.prose import as_training_lines
 from nextword.tasks.context import read_contexts
 from nextword.tasks.generate import GenerationConfig
 from nextword.tasks.predict import predict_batch
+from nextword.tasks.proofread import apply_fixes
 from nextword.tasks.score import surprises
 from nextword.web import schema
 from nextword.web.sessions import Client, Sessions
@@ -152,7 +152,7 @@ def _add_reading(app: FastAPI, models: Models) -> None:
         model, text = models.chosen(request), request.text
         work = functools.partial(model.check, text, request.threshold, request.allow)
         found = await in_thread(pool, http, work)
-        return plain({"errors": found, "fixed": fix(text, found)})
+        return plain({"errors": found, "fixed": apply_fixes(text, found, request.fix_all)})
 
     @app.post("/api/similar", response_model=schema.Neighbours)
     async def similar(request: schema.Similar, http: Request) -> Any:

@@ -161,6 +161,8 @@ class Finding(BaseModel):
     end: int
     word: str
     corrections: list[Correction]
+    kind: str
+    certain: bool
 
 
 class Findings(BaseModel):
