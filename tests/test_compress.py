@@ -1,6 +1,7 @@
 """Merging, pruning and quantising, against brute force on models small enough to enumerate."""
 
 import itertools
+import json
 import math
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from test_counts import zipf_text
 import lm_count
 import nextword
 from nextword import UserError
-from nextword.counts import compact, merge, orders, prune, queries
+from nextword.counts import compact, orders, prune, queries
 from nextword.counts.arpa import save_arpa
 from nextword.counts.build import estimate
 from nextword.models.base import Sequences
@@ -63,7 +64,7 @@ def test_missing_suffixes_are_restored_and_change_no_score(table):
         assert [below[at] for at in order.suffixes] == [gram[1:] for gram in ngrams[-1]]
         for gram, prob in zip(ngrams[-1], order.probs, strict=True):
             scores, _ = model.look_up(Sequences.of([gram]), [model.no_context], like_kenlm=True)
-            assert prob == pytest.approx(np.exp(scores[-1]), rel=1e-4)
+            assert gram == (model.bos,) or prob == pytest.approx(np.exp(scores[-1]), rel=1e-4)
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +82,7 @@ def trigram():
 def test_histories_have_their_stationary_probabilities(trigram, monkeypatch):
     monkeypatch.setattr(prune, "CONVERGED", 0)
     model, _, joint = trigram
-    unpacked = merge.normalised(orders.unpack(model.trie))
+    unpacked = orders.unpack(model.trie)
     found = prune.stationary(unpacked, model.vocab.eos).joint
     assert found[0][:-1] == pytest.approx(joint.sum((0, 1)), rel=1e-4)
     as_text = np.append(np.arange(6), model.vocab.eos)  # <s> is the end of the sentence before
@@ -93,7 +94,7 @@ def test_histories_have_their_stationary_probabilities(trigram, monkeypatch):
 
 def test_pruning_less_and_refitting_both_lower_the_relative_entropy(trigram):
     model, histories, joint = trigram
-    pruner = prune.Pruner(merge.normalised(orders.unpack(model.trie)), model.vocab.eos)
+    pruner = prune.Pruner(orders.unpack(model.trie), model.vocab.eos)
 
     def entropy(unpacked):
         smaller = CountModel(model.vocab, model.tokenizer, orders.pack(unpacked))
@@ -151,6 +152,25 @@ def test_the_command_fills_a_budget_without_passing_it(large, run):
     assert 58_000 < size == out[0]["after"]["bytes"] <= 60_000
     out, _ = run("compress", "a", "--out", "b", "--max-ngrams", 2000)
     assert 1990 < sum(open_model("b").trie.sizes) <= 2000 and "sampled" in out
+
+
+@pytest.mark.parametrize("order", [1, 5])
+def test_compressing_again_does_not_magnify_the_rounding(large, order):
+    Path("text.txt").write_text((large / "train").read_text() + farm(3000))
+    lm_count.train(lm_count.Settings(train="text.txt", order=order, out="whole"))
+    compress("whole", "once", valid=large / "valid")
+    compress("once", "twice", valid=large / "valid")
+    lines = farm(50, 4).replace("often", "the").replace("night", "cat").splitlines()
+    whole, twice = (list(nextword.load(name).score_lines(lines)) for name in ("whole", "twice"))
+    assert [s.logprob for s in twice] == pytest.approx([s.logprob for s in whole], abs=0.5)
+
+
+@pytest.mark.parametrize("name", ["compressed", "mixture"])
+def test_models_saved_in_format_3_score_as_they_did(name):
+    folder = Path(__file__).parent / "saved/format-3"
+    expected = json.loads((folder / "counts.json").read_text())[name]
+    score = nextword.load(folder / name).score("The keeper lights the 灯 zzz")
+    assert score.token_logprobs == pytest.approx(expected, abs=1e-4)
 
 
 def test_kenlm_reads_a_merged_and_pruned_model(models):

@@ -71,6 +71,7 @@ def estimate(ids, vocab, recipe, size, capacity, spilling):
         open_workspace(Path(), workers) as workspace,
     ):
         patch.setattr(stages, "CHUNK", 5 if size < 100 else 500)
+        patch.setattr(build, "UNEVENNESS", 0)
         patch.setattr(budget.Budget, "partition_size", lambda *_: size)
         patch.setattr(build.Estimator, "budget", lambda _: budget.Budget(capacity, 10**9))
         workspace.spilling = spilling

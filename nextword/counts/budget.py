@@ -13,7 +13,7 @@ SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECAS
 FREE_SHARE = 0.8  # of the free memory, taken where no budget is given
 BEST_PARTITION = 1 << 20  # tokens. Larger partitions are slower, since they leave the cache
 BEST_PARTITIONS = 256  # and with more of them, the pieces that they exchange become too small
-LEAST_PARTITION, MOST_PARTITIONS = 1 << 15, 4096  # hold whatever the budget
+LEAST_PARTITION, MOST_PARTITIONS = 1 << 15, 2048  # hold whatever the budget
 UNEVENNESS = 1.5  # the largest partition's size over the mean, unless a bigram fills it alone
 
 

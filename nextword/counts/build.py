@@ -18,7 +18,7 @@ import numpy as np
 from nextword.cluster import Workers
 from nextword.console import log
 from nextword.counts import stages
-from nextword.counts.budget import Budget
+from nextword.counts.budget import UNEVENNESS, Budget
 from nextword.counts.stages import ContextSums, Job, Partition
 from nextword.counts.trie import COLUMNS, Trie, node_type
 from nextword.counts.workspace import Stored, Workspace, memory_map
@@ -116,7 +116,7 @@ class Estimator:
             len(vocab),
             self.recipe.kneser_ney,
             splitters,
-            budget.capacity,
+            max(budget.capacity, round(size * UNEVENNESS)),
             self.recipe.thresholds,
             new_ids,
         )

@@ -32,16 +32,6 @@ def merge(members: Sequence[Member]) -> list[Order]:
     for member in members:
         for order, probs in zip(orders, _member_probs(member, orders), strict=True):
             order.probs[:] += probs * member.weights.take(order.words)
-    return normalised(orders)
-
-
-def normalised(orders: list[Order]) -> list[Order]:
-    """Take from <s> any probability that it has, and make the unigrams sum to 1."""
-    bos = len(orders[0].words) - 1
-    for order in orders:
-        np.maximum(order.probs, FLOOR, out=order.probs)
-        order.probs[order.words == bos] = FLOOR
-    orders[0].probs[:] /= orders[0].probs.sum(dtype=float)
     return orders
 
 

@@ -11,6 +11,7 @@ from nextword.counts.queries import weights_of
 from nextword.counts.trie import Trie, TrieBuilder, node_type, read_only
 
 FLOOR = np.finfo(np.float32).tiny  # stands for a probability of 0, so that all logs are finite
+MAX_LOG_BACKOFF = 50.0  # SRILM writes 10 to the power of 99 where nothing can back off
 LEAST_LEFT = 1e-9  # for backing off, where rounding has made a context's n-grams sum to 1
 NOTHING_LEFT = 1e-11  # what a sum of float64 probabilities may be out by
 
@@ -43,20 +44,34 @@ def children(trie: Trie, n: int, contexts: np.ndarray, words: np.ndarray) -> np.
     return np.maximum(nodes - trie.nodes(n).start, -1).astype(node_type(trie.sizes[n - 1]))
 
 
-def unpack(trie: Trie) -> list[Order]:
-    """The trie's n-grams, and any suffixes of them that pruning removed."""
-    empty = np.zeros(trie.sizes[0], np.int32)
-    orders = [Order(empty, empty, np.arange(len(empty), dtype=np.int32), _probs(trie, 1))]
+def unpack(trie: Trie, normalise: bool = False) -> list[Order]:
+    """The trie's n-grams, and any suffixes of them that pruning removed.
+
+    Rounding or quantisation leaves a context's total a little off 1. With `normalise`, that error
+    is spread over its n-grams, where `pack` would leave it all to the back-off weight.
+    """
+    empty, words = np.zeros(trie.sizes[0], np.int32), np.arange(trie.sizes[0], dtype=np.int32)
+    orders = [Order(empty, empty, words, _probs(trie, 1, words))]
+    if normalise:
+        orders[0].probs[:] /= orders[0].probs.sum(dtype=float)
     for n, (contexts, words) in enumerate(edges(trie), 2):
         suffixes = words if n == 2 else children(trie, n - 1, orders[-1].suffixes[contexts], words)
         if (suffixes < 0).any():
-            return unpack(_with_suffixes(trie))
-        orders.append(Order(contexts, suffixes, words, _probs(trie, n)))
+            return unpack(_with_suffixes(trie), normalise)
+        order = Order(contexts, suffixes, words, _probs(trie, n, words))
+        if normalise:
+            own, lower = leftovers(order, orders[-1])
+            backoffs = np.exp(weights_of(trie, trie.backoffs, n - 1).clip(max=MAX_LOG_BACKOFF))
+            totals = 1 - own + backoffs * np.maximum(lower, 0)
+            order.probs[:] /= np.maximum(totals, FLOOR).astype(np.float32).take(contexts)
+        orders.append(order)
     return orders
 
 
-def _probs(trie: Trie, n: int) -> np.ndarray:
-    return np.exp(weights_of(trie, trie.logprobs, n))
+def _probs(trie: Trie, n: int, words: np.ndarray) -> np.ndarray:
+    probs = np.exp(weights_of(trie, trie.logprobs, n))
+    probs[words == trie.sizes[0] - 1] = 0  # <s> is given, never predicted
+    return np.maximum(probs, FLOOR, out=probs)
 
 
 def _with_suffixes(trie: Trie) -> Trie:
@@ -89,7 +104,7 @@ def pack(orders: list[Order]) -> Trie:
     builder = TrieBuilder(sum(len(order.words) for order in orders))
     unigrams = np.maximum(orders[0].probs, FLOOR, dtype=float)
     below = orders[0]._replace(probs=unigrams / unigrams.sum())
-    builder.add(below.words, np.append(np.log(below.probs[:-1]), 0))  # <s> is given, not predicted
+    builder.add(below.words, np.append(np.log(below.probs[:-1]), 0))  # ARPA's usual entry for <s>
     for order in orders[1:]:
         if not len(order.words):
             break
@@ -105,8 +120,10 @@ def pack(orders: list[Order]) -> Trie:
 
 
 def collapse(trie: Trie) -> Trie:
-    """Fold the back-off weights into the probabilities (Heafield et al., 2012). Whole sentences
-    score as before, but for the weight of <s>, which is its own entry's."""
+    """Fold the back-off weights into the probabilities (Heafield et al., 2012).
+
+    A sentence scores as before, once the entry of <s> is added.
+    """
     logprobs, below = [], np.zeros(1, np.float32)
     for n, order in enumerate(unpack(trie), 1):
         own = below.take(order.suffixes)  # the sum of the weights of all an n-gram's suffixes

@@ -75,8 +75,8 @@ class Trie(NamedTuple):
     def release(self) -> None:
         """Give back the pages of memory-mapped columns, so that a scan holds few at a time."""
         for owner in self.columns:
-            while isinstance(owner, np.ndarray | memoryview):
-                owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
+            while isinstance(owner, np.ndarray):
+                owner = owner.base
             if isinstance(owner, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
                 owner.madvise(mmap.MADV_DONTNEED)
 

@@ -8,7 +8,6 @@ import dataclasses
 import errno
 import itertools
 import math
-import mmap
 import os
 import shutil
 import tempfile
@@ -211,5 +210,4 @@ def memory_map(array: Stored) -> np.ndarray:
     if isinstance(array, np.ndarray) or not len(array):
         return read_only(np.asarray(array))
     with array.file.at(0) as stream:
-        pages = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-    return np.frombuffer(pages, array.dtype, len(array), array.offset)
+        return np.asarray(np.memmap(stream, array.dtype, "r", array.offset, array.shape))

@@ -56,7 +56,7 @@ def compress(
     check_model_folder(Path(out), overwrite)
     check_outputs([out], [path, valid], overwrite)
     source = open_model(path)
-    ngrams = _count_ngrams(source)
+    ngrams = _all_ngrams(source)
     if valid:
         text = read_prose([str(valid)], Reader(encoding, field, unwrap))
         ids = encode_text(str(valid), text, source.tokenizer, source.vocab)
@@ -103,7 +103,7 @@ def _ngrams(trie: Trie) -> int:
     return sum(trie.sizes)
 
 
-def _count_ngrams(model: Model) -> int:
+def _all_ngrams(model: Model) -> int:
     """Over all members. Refuses a model that cannot be made a back-off model."""
     if isinstance(model, CountModel):
         return _ngrams(model.trie)
@@ -114,31 +114,33 @@ def _count_ngrams(model: Model) -> int:
         )
     if model.cache.weight:
         raise UserError("a back-off model cannot hold this mixture's cache; mix without --cache")
-    return sum(map(_count_ngrams, model.members))
+    return sum(map(_all_ngrams, model.members))
 
 
 def _orders(model: Model) -> "list[Order]":
-    from nextword.counts.merge import Member, merge, normalised
-    from nextword.counts.orders import unpack
+    from nextword.counts.merge import Member, merge
+    from nextword.counts.orders import pack, unpack
 
-    needed, free = _count_ngrams(model) * BYTES_PER_NGRAM, resources.memory()
+    needed, free = _all_ngrams(model) * BYTES_PER_NGRAM, resources.memory()
     if needed > free:
         raise UserError(
             f"merging or pruning this needs about {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB "
             "is free; first build a smaller model with lm_count.py --prune 0 0 1"
         )
     if isinstance(model, CountModel):
-        return normalised(unpack(model.trie))
+        return unpack(model.trie, normalise=True)
     assert isinstance(model, Mixture)
-    members = [
-        Member(
-            as_count_model(member).trie,
-            np.append(model.vocab.encode(member.vocab.words), np.int32(len(model.vocab))),
-            np.append(model.own_ids[n], np.int32(len(member.vocab))),
-            np.append(model.weights[n] * np.exp(model.log_shares[n]), np.float32(0)),
+    members = []
+    for n, member in enumerate(model.members):
+        trie = as_count_model(member).trie
+        members.append(
+            Member(
+                pack(unpack(trie, normalise=True)) if trie.is_compressed else trie,
+                np.append(model.vocab.encode(member.vocab.words), np.int32(len(model.vocab))),
+                np.append(model.own_ids[n], np.int32(len(member.vocab))),
+                np.append(model.weights[n] * np.exp(model.log_shares[n]), np.float32(0)),
+            )
         )
-        for n, member in enumerate(model.members)
-    ]
     return merge(members)
 
 
