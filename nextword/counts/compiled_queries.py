@@ -37,7 +37,7 @@ def _prefetch_address(context: Any, address: types.Type) -> object:
 def _prefetch(column: types.Type, node: types.Type) -> object:
     if not isinstance(column, types.Array):
         return lambda column, node: None
-    return lambda column, node: _prefetch_address(
+    return lambda column, node: _prefetch_address(  # type: ignore[call-arg]
         column.ctypes.data + np.uint64(node) * np.uint64(column.itemsize)
     )
 
@@ -54,8 +54,8 @@ def _real(column: types.Type, node: types.Type, order: types.Type) -> object:
 
 for helper in (queries.rank, queries.search, queries.back_off):
     register_jitable(**INLINED)(helper)
-for helper in (queries.descend, queries.find, queries.context_nodes):
-    register_jitable(error_model="numpy")(helper)
+for allocating in (queries.descend, queries.find, queries.context_nodes):
+    register_jitable(error_model="numpy")(allocating)
 
 descend, find = compiled(queries.descend), compiled(queries.find)
 score, distributions = compiled(queries.score), compiled(queries.distributions)
