@@ -137,7 +137,7 @@ if not Path("pool-700.jsonl").exists():
 
 for tokenizer in ("words", "subword"):
     if "quality" in flags.parts:
-        for against, share in itertools.product((False, True), ("10%", "15%", "20%")):
+        for against, share in itertools.product((False, True), ("5%", "10%", "20%")):
             more = ["--against", model("general.jsonl", tokenizer)] if against else []
             timed(filtering(tokenizer, "pool.jsonl", "--keep", share, *more))
             with open("kept.jsonl", encoding="utf-8") as file:

@@ -120,6 +120,7 @@ def test_the_cache_is_private_and_serves_only_the_same_text_and_tokeniser():
 
 def test_stray_nuls_are_white_space_but_utf16_needs_its_flag():
     assert tokens(saved("a\0b c\0\0\0\0 d e f g h\n")) == [*"abcdefgh", "<eos>"]
+    assert tokens(saved(b"\1\2\0\0" * 2000 + b"\n" + CLEAN.encode() * 9000))[-9:] == TOKENS
     with pytest.raises(UserError, match="--encoding"):
         tokens(saved("some text\n".encode("utf-16-le")))
     assert tokens(saved(CLEAN.encode("utf-16-le")), encoding="utf-16-le") == TOKENS

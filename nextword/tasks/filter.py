@@ -117,16 +117,15 @@ def score_texts(job: Job, texts: list[str]) -> tuple[np.ndarray, int]:
     characters = np.array([count_characters(text) for text in texts])
     encoded = [text.encode() for text in texts]
     scores = _worker.scorers[0].score(texts, characters)
+    # A row of dashes, or one phrase over and over, is cheap under any model that has seen it.
+    repetitive = np.interp(repeated_shares(encoded), REPETITIVE, (0, 1))
     for against in _worker.scorers[1:]:
         # Gibberish is dear under both models, and the difference could then rank it first.
-        bytes_per_character = [
-            (len(b) + 1) / (len(t) + 1) for b, t in zip(encoded, texts, strict=True)
-        ]
-        credit = np.interp(scores / bytes_per_character, GIBBERISH, (1, 0))
+        sizes = np.array([(len(b) + 1) / (len(t) + 1) for b, t in zip(encoded, texts, strict=True)])
+        credit = np.interp(scores / sizes, GIBBERISH, (1, 0)) * (1 - repetitive)
         with np.errstate(invalid="ignore"):
             scores -= credit * against.score(texts, characters)
-    # A row of dashes, or one phrase over and over, is cheap under any model.
-    scores += np.interp(repeated_shares(encoded), REPETITIVE, (0, BITS_PER_BYTE))
+    scores += BITS_PER_BYTE * repetitive
     return np.where(np.isfinite(scores), scores, np.inf), unwrapper.joined
 
 

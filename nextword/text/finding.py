@@ -11,9 +11,9 @@ from xopen import xopen
 
 from nextword.errors import UserError
 
-HEAD = 8192  # bytes that show what a file is
+HEAD, LONG_HEAD = 1 << 13, 1 << 20  # bytes that show what a file is; more, if it starts with junk
 COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
-ARCHIVES = re.compile(rb"%PDF-|PK\x03\x04|\{\\rtf|.{257}ustar", re.DOTALL)
+ARCHIVES = re.compile(rb"%PDF-|PK\x03\x04|\{\\rtf|.{257}ustar(?:\x0000|  \0)", re.DOTALL)
 UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 CONTROLS = re.compile(rb"[\x01-\x08\x0e-\x1a]|\0\0\0\0")
 MAX_CONTROLS, MAX_CONTROLS_IN_UTF8 = 0.02, 0.2  # shares of the bytes; random data has 0.08
@@ -134,18 +134,23 @@ def why_not_text(path: str) -> str | None:
     try:
         with xopen(path, "rb", threads=0) as stream:
             head = stream.read(HEAD)
+            if is_binary(head):
+                head += stream.read(LONG_HEAD - HEAD)
     except Exception:  # unreadable or damaged: reading it will say how
         return None
-    if MODEL_FILES.search(head):
+    if MODEL_FILES.search(head[:HEAD]):
         return MODEL
     return NOT_TEXT if is_binary(head) else None
 
 
-def is_binary(head: bytes) -> bool:
+def is_binary(start: bytes) -> bool:
     """Whether a file that begins so is something other than text, in any encoding."""
-    head = head[:HEAD]
-    if head.startswith(UTF16_MARKS):
+    if start.startswith(UTF16_MARKS):
         return False
-    is_utf8 = "\ufffd" not in head.decode(errors="replace")[:-1]
+    return bool(ARCHIVES.match(start)) or (_has_controls(start[:HEAD]) and _has_controls(start))
+
+
+def _has_controls(data: bytes) -> bool:
+    is_utf8 = len(data) - len(data.decode(errors="ignore").encode()) < 4  # the end may be cut
     limit = MAX_CONTROLS_IN_UTF8 if is_utf8 else MAX_CONTROLS
-    return bool(ARCHIVES.match(head)) or len(CONTROLS.findall(head)) > limit * len(head)
+    return len(CONTROLS.findall(data)) > limit * len(data)
