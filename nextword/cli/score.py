@@ -101,8 +101,7 @@ def _texts(flags: argparse.Namespace, reader: Reader) -> Iterator[list[str]]:
                 yield lines
                 sys.stdout.flush()
             continue
-        for documents in reader.records(source, alone=len(files) == 1):
-            texts = [document.text for document in documents]
+        for _, texts in reader.if_prose(source.texts(), source.name, alone=len(files) == 1):
             yield reader.rejoin(Unwrapper(reader.unwrap), texts, source.name, separately=True)
             sys.stdout.flush()
 

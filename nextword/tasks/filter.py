@@ -145,7 +145,7 @@ class Pool:
             self.formats[name] = source.format
             is_note = name not in self.named and os.path.getsize(path) < reading.BLOCK
             if source.has_records:
-                yield from reader.records(source, alone=len(self.paths) == 1)
+                yield from reader.if_prose(source.records(), name, alone=len(self.paths) == 1)
             elif source.format == "text" and not is_note:
                 yield from _paragraphs(source)
             else:

@@ -7,16 +7,18 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from nextword.console import log
 from nextword.errors import UserError
 from nextword.text import reading
 from nextword.text.documents import records
 from nextword.text.documents.fields import NoTextField, choose_field, plain_name, text_of
-from nextword.text.documents.records import Record, Row
+from nextword.text.documents.records import Record, Rows
 from nextword.text.documents.wrapping import Unwrap, Unwrapper
 from nextword.text.finding import some, suffix
+
+T = TypeVar("T")
 
 FORMATS = {
     **dict.fromkeys([".jsonl", ".ndjson", ".jsonlines"], "jsonl"),
@@ -57,7 +59,7 @@ class Source:
         errors = "replace" if reader.skip_bad else "strict"
         content = reading.read_bytes(self.path) if content is None else content
         self.blocks = reading.decode(content, name, reader.encoding, errors=errors)
-        if self.format in ("json", "jsonl") or (self.format == "text" and suffix(name) != ".txt"):
+        if self.format in ("json", "jsonl", "text"):
             self._recognise()
 
     def _recognise(self) -> None:
@@ -70,7 +72,10 @@ class Source:
         self.blocks = itertools.chain(head, self.blocks)
         first, _, rest = "".join(head).lstrip().partition("\n")
         field = self.reader.field
-        if records.is_json_object(first):
+        if suffix(self.name) == ".txt":
+            if records.is_json_object(first):
+                self.reader.misnamed.append(self.name)
+        elif records.is_json_object(first):
             if self.format == "text" or rest.strip():
                 self.format = "jsonl"
         elif self.format == "jsonl" and re.match(r"\[\s*(\{|$)", first):
@@ -93,18 +98,26 @@ class Source:
 
     def records(self) -> Iterator[list[Document]]:
         """A document for each record, not unwrapped, in batches that never wait for more input."""
-        for rows in filter(None, self._rows()):
+        for rows, texts in self.texts():
+            yield list(map(Document, texts, rows.records, rows.lines, rows.json))
+
+    def texts(self) -> Iterator[tuple[Rows, list[str]]]:
+        """The same as columns, which costs less for each record."""
+        for rows in self._rows():
+            if not rows.records:
+                continue
             if self.field is None:
-                self.field = choose_field((row[1] for row in rows), self.reader.field, self.name)
+                self.field = choose_field(rows.records, self.reader.field, self.name)
                 self.reader.fields.setdefault(self.field, self.name)
-            documents = []
-            for line, record, json in rows:
-                text = text_of(record, self.field)
-                if text is None:
-                    self.reader.textless += 1
-                    self.reader.first_textless = self.reader.first_textless or (self.name, line)
-                documents.append(Document(_clean(text or ""), record, line, json))
-            yield documents
+            field = self.field
+            texts: list[Any] = [record.get(field) for record in rows.records]
+            for at in [at for at, text in enumerate(texts) if type(text) is not str]:
+                texts[at] = text_of(rows.records[at], field)
+                if texts[at] is None:
+                    texts[at], self.reader.textless = "", self.reader.textless + 1
+                    self.reader.first_textless = self.reader.first_textless or (self.name, rows.lines[at])
+            joined = "".join(texts)
+            yield rows, list(map(_clean, texts)) if "\r" in joined or "\0" in joined else texts
 
     def prose(self) -> Iterator[str]:
         """The text of a file that has no records, without markup, in blocks of bounded size."""
@@ -122,7 +135,7 @@ class Source:
         else:
             yield markup.subtitle_prose("".join(self.blocks), self.format, self.name)
 
-    def _rows(self) -> Iterator[list[Row]]:
+    def _rows(self) -> Iterator[Rows]:
         if self.format == "parquet":
             return records.read_parquet(self.path, self.name)
         if self.format == "jsonl":
@@ -163,6 +176,7 @@ class Reader:
         self.textless = 0
         self.first_textless: tuple[str, int] | None = None
         self.tables_of_data: list[str] = []
+        self.misnamed: list[str] = []
         self.bad_records = 0
         self.faults: list[str] = []
 
@@ -183,18 +197,18 @@ class Reader:
                     yield Passages([block], continues=number > 0)
                 continue
             unwrapper = Unwrapper(self.unwrap)
-            for documents in self.records(source, alone=len(paths) == 1):
-                texts = self.rejoin(unwrapper, [document.text for document in documents], name)
+            for _, texts in self.if_prose(source.texts(), name, alone=len(paths) == 1):
+                texts = self.rejoin(unwrapper, texts, name)
                 yield Passages([text + "\n" for text in texts], continues=False)
 
-    def records(self, source: Source, alone: bool) -> Iterator[list[Document]]:
-        """The source's records. Among other files, one that has no prose is passed over."""
+    def if_prose(self, batches: Iterator[T], name: str, alone: bool) -> Iterator[T]:
+        """A file's records. If they hold no prose it is passed over, unless it is `alone`."""
         try:
-            yield from source.records()
+            yield from batches
         except NoTextField:
             if alone:
                 raise
-            self.tables_of_data.append(source.name)
+            self.tables_of_data.append(name)
 
     def rejoin(
         self, unwrapper: Unwrapper, texts: list[str], name: str, separately: bool = False
@@ -214,6 +228,8 @@ class Reader:
             notes.append(f"Text field: {chosen}; --field names another")
         if self.tables_of_data:
             notes.append(f"Passed over, as having no text field: {some(self.tables_of_data)}")
+        if self.misnamed:
+            notes.append(f"Read as plain text; rename it .jsonl for its records: {some(self.misnamed)}")
         if self.first_textless:
             name, line = self.first_textless
             count = self.textless

@@ -5,7 +5,7 @@ import itertools
 import json
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import orjson
@@ -20,8 +20,21 @@ BATCH_ROWS = 1024
 SURROGATES = re.compile("[\ud800-\udfff]")
 
 Record = dict[str, Any]
-Row = tuple[int, Record, str | None]  # its line, its fields, and its JSON as it was written
+Row = tuple[Record, int, str | None]
 Reject = Callable[[int, str], None]  # is told the line of a bad record, and what is wrong
+
+
+class Rows(NamedTuple):
+    """A batch of records, as columns."""
+
+    records: Sequence[Record]
+    lines: Sequence[int]  # where each starts
+    json: Sequence[str | None]  # each as it was written, if it was a line of JSON
+
+    @classmethod
+    def of(cls, rows: Iterable[Row]) -> "Rows":
+        columns = list(zip(*rows, strict=True))
+        return cls(*columns) if columns else cls((), (), ())
 
 
 def parse_json(text: str) -> Any:
@@ -41,48 +54,60 @@ def is_json_object(line: str) -> bool:
         return False
 
 
-def read_jsonl(batches: Iterable[list[str]], reject: Reject) -> Iterator[list[Row]]:
+def read_jsonl(batches: Iterable[list[str]], reject: Reject) -> Iterator[Rows]:
     """A record on each line. A bare string stands for a record with only a text."""
-    number = 0
+    end = 1
     for lines in batches:
-        rows: list[Row] = []
-        for line in lines:
-            number += 1
-            line = line.strip().removeprefix("\ufeff")
-            if not line:
-                continue
-            try:
-                value = parse_json(line)
-            except (ValueError, RecursionError) as error:
-                reject(number, f"not valid JSON ({getattr(error, 'msg', 'too deep or too long')})")
-                continue
-            if type(value) is dict:
-                rows.append((number, value, line))
-            elif type(value) is str:
-                rows.append((number, {"text": value}, None))
-            else:
-                reject(number, "not a JSON object")
-        yield rows
+        numbers, end = range(end, end + len(lines)), end + len(lines)
+        try:
+            values = list(map(orjson.loads, lines))
+        except orjson.JSONDecodeError:
+            values = []
+        if set(map(type, values)) == {dict}:
+            yield Rows(values, numbers, lines)
+        else:
+            yield Rows.of(_irregular_jsonl(lines, numbers, reject))
 
 
-def read_json(batches: Iterable[list[str]], reject: Reject) -> Iterator[list[Row]]:
+def _irregular_jsonl(lines: list[str], numbers: range, reject: Reject) -> Iterator[Row]:
+    for number, line in zip(numbers, lines, strict=True):
+        line = line.strip().removeprefix("\ufeff")
+        if not line:
+            continue
+        try:
+            value = parse_json(line)
+        except (ValueError, RecursionError) as error:
+            reject(number, _json_fault(error))
+            continue
+        if type(value) is dict:
+            yield value, number, line
+        elif type(value) is str:
+            yield {"text": value}, number, None
+        else:
+            reject(number, "not a JSON object")
+
+
+def _json_fault(error: Exception) -> str:
+    return f"not valid JSON ({getattr(error, 'msg', 'too deep or too long')})"
+
+
+def read_json(batches: Iterable[list[str]], reject: Reject) -> Iterator[Rows]:
     """One JSON value: a list of records, or an object around one. Rows are numbered from 1."""
     try:
         value = parse_json("\n".join(itertools.chain.from_iterable(batches)) or "[]")
     except (ValueError, RecursionError) as error:
-        why = getattr(error, "msg", "too deep or too long")
-        reject(getattr(error, "lineno", 1), f"not valid JSON ({why})")
+        reject(getattr(error, "lineno", 1), _json_fault(error))
         return
     if isinstance(value, dict) and not any(isinstance(value.get(n), str) for n in USUAL_NAMES):
         lists = [v for v in value.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
         value = lists[0] if len(lists) == 1 else value
     items = value if isinstance(value, list) else [value]
-    rows = [(n, v if isinstance(v, dict) else {"text": v}, None) for n, v in enumerate(items, 1)]
+    rows = [(v if isinstance(v, dict) else {"text": v}, n, None) for n, v in enumerate(items, 1)]
     for at in range(0, len(rows), BATCH_ROWS):
-        yield list(rows[at : at + BATCH_ROWS])
+        yield Rows.of(rows[at : at + BATCH_ROWS])
 
 
-def read_parquet(path: str, name: str) -> Iterator[list[Row]]:
+def read_parquet(path: str, name: str) -> Iterator[Rows]:
     """Rows, numbered from 1."""
     with needs_extra("parquet"):
         import pyarrow
@@ -92,7 +117,7 @@ def read_parquet(path: str, name: str) -> Iterator[list[Row]]:
     try:
         with pyarrow.parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
             for batch in file.iter_batches(BATCH_ROWS, use_threads=False):
-                yield [(next(numbers), record, None) for record in batch.to_pylist()]
+                yield Rows.of((record, next(numbers), None) for record in batch.to_pylist())
     except (pyarrow.ArrowException, OSError, ValueError) as error:
         raise UserError(f"cannot read {name} ({error}); check that it is whole") from None
 
@@ -168,7 +193,7 @@ def _names(cells: list[str]) -> list[str]:
 
 def read_table(
     batches: Iterable[list[str]], reject: Reject, delimiters: str, field: str | None
-) -> Iterator[list[Row]]:
+) -> Iterator[Rows]:
     """CSV or TSV. After a bad record, reading goes on from its second line."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
     source = iter(batches)
@@ -214,9 +239,9 @@ def read_table(
                 reject(number + 1, fault or "a quotation mark is left open")
                 cells = []
         if any(map(str.strip, cells)) and cells != names:
-            rows.append((number + 1, dict(zip(names, cells, strict=False)), None))
+            rows.append((dict(zip(names, cells, strict=False)), number + 1, None))
         number += len(taken)
         if refilled or not lines:
-            yield rows
+            yield Rows.of(rows)
             rows, refilled = [], False
-    yield rows
+    yield Rows.of(rows)

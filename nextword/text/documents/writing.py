@@ -24,7 +24,7 @@ def with_field(document: Document, name: str, value: Any) -> Document:
     """The document with one field set. A new field leaves the rest of a JSON line as it was."""
     record, line = record_of(document), None
     if document.json and record and name not in record:
-        line = f"{document.json[:-1]}, {_json(name)}: {_json(value)}}}"
+        line = f"{document.json.rstrip()[:-1]}, {_json(name)}: {_json(value)}}}"
     return Document(document.text, record | {name: value}, document.line, line)
 
 
