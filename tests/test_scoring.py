@@ -181,3 +181,10 @@ def test_a_cluster_gives_what_one_process_gives(run):
     local = dict(n_workers=1, threads_per_worker=2, processes=False, dashboard_address=None)
     with distributed.LocalCluster(host="127.0.0.1", protocol="tcp", **local) as cluster:
         assert run(*how, "--cluster", cluster.scheduler_address)[0] == run(*how)[0]
+
+
+def test_a_file_in_another_encoding_is_not_taken_for_junk(run):
+    Path("in.txt").write_text("the café purrs\n" * 30, "latin-1")
+    how = ("filter", "counts", "in.txt", "--keep", "1", "--out", "-")
+    assert "--encoding" in run(*how, status=2)[1]
+    assert run(*how, "--encoding", "latin-1")[0] == "the café purrs\n" * 30

@@ -74,7 +74,12 @@ def rereadable(files: Sequence[str]) -> Iterator[dict[str, str]]:
 
 
 def decode(
-    blocks: Iterable[bytes], name: str, encoding: str, exact: bool = False, errors: str = "strict"
+    blocks: Iterable[bytes],
+    name: str,
+    encoding: str,
+    exact: bool = False,
+    errors: str = "strict",
+    refuse_binary: bool = True,
 ) -> Iterator[str]:
     """Decode `blocks`. Unless `exact`, drop a byte-order mark, make each NUL a space, and end each
     line in a line feed."""
@@ -102,7 +107,7 @@ def decode(
             raise wrong_encoding() from None
 
     for number, block in enumerate(blocks):
-        is_checked = number == 0 and errors == "strict"
+        is_checked = number == 0 and refuse_binary
         if is_checked and not wide and is_binary(block):
             raise UserError(
                 f"{name} is not text, but binary data such as a PDF, a picture or an archive; "
@@ -156,13 +161,10 @@ def split_lines(
         yield ["".join(pending)]
 
 
-def line_batches(name: str, encoding: str = "utf-8", exact: bool = False) -> Iterator[list[str]]:
-    """Every line, blank ones included, in batches that never wait for more input.
-
-    Lines lose their ends unless `exact`, in which case they join to make the very file.
-    """
+def line_batches(name: str, encoding: str = "utf-8") -> Iterator[list[str]]:
+    """Every line, blank or not, without its end, in batches that never wait for more input."""
     for file in files_to_read([name]):
-        for lines in split_lines(decode(read_bytes(file), file, encoding, exact), file, exact):
+        for lines in split_lines(decode(read_bytes(file), file, encoding), file):
             for at in range(0, len(lines), BATCH):
                 yield lines[at : at + BATCH]
 
@@ -170,8 +172,3 @@ def line_batches(name: str, encoding: str = "utf-8", exact: bool = False) -> Ite
 def read_lines(name: str, encoding: str = "utf-8") -> Iterator[str]:
     """Every line, blank ones included, without its line end."""
     return itertools.chain.from_iterable(line_batches(name, encoding))
-
-
-def read_exact_lines(name: str, encoding: str = "utf-8") -> Iterator[str]:
-    """Lines that, joined, are the file: each keeps its own line end."""
-    return itertools.chain.from_iterable(line_batches(name, encoding, exact=True))

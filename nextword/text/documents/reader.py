@@ -30,6 +30,7 @@ FORMATS = {
 RECORD_FORMATS = ("jsonl", "json", "csv", "tsv", "parquet")
 MAX_RECORD = 200_000_000  # characters
 BAD_RECORDS_SHOWN = 5
+MAX_DAMAGED_LINES = 20  # that may be junk even if they are most of a file
 PARAGRAPH_END = re.compile(r".*\n[ \t]*\n|.*[.!?。][\"'’”]?\n", re.DOTALL)
 PARAGRAPH_REACH = 10_000  # characters that a block may give up so as to end with a paragraph
 
@@ -56,11 +57,26 @@ class Source:
         self.reader, self.name, self.path = reader, name, path or name
         self.format = FORMATS.get(suffix(name), "text")
         self.field: str | None = None  # known once a record has been read
-        errors = "replace" if reader.skip_bad else "strict"
         content = reading.read_bytes(self.path) if content is None else content
-        self.blocks = reading.decode(content, name, reader.encoding, errors=errors)
+        if reader.skip_bad:
+            self.blocks = self._decode_leniently(content)
+        else:
+            self.blocks = reading.decode(content, name, reader.encoding)
         if self.format in ("json", "jsonl", "text"):
             self._recognise()
+
+    def _decode_leniently(self, content: Iterable[bytes]) -> Iterator[str]:
+        """Junk may be in any encoding, but where most lines are, --encoding is wrong."""
+        encoding, is_prose = self.reader.encoding, not self.has_records
+        blocks = reading.decode(content, self.name, encoding, False, "replace", is_prose)
+        for number, block in enumerate(blocks):
+            if "\ufffd" in block:
+                lines = [line for line in block.split("\n") if line]
+                damaged = sum("\ufffd" in line for line in lines)
+                if number == 0 and damaged > max(len(lines) / 2, MAX_DAMAGED_LINES):
+                    raise UserError(f"{self.name} is not {encoding} text; give its --encoding")
+                self.reader.damaged_lines += damaged
+            yield block
 
     def _recognise(self) -> None:
         """Pipes have no suffix, and JSON and JSON Lines often have each other's. Line 1 tells."""
@@ -115,7 +131,10 @@ class Source:
                 texts[at] = text_of(rows.records[at], field)
                 if texts[at] is None:
                     texts[at], self.reader.textless = "", self.reader.textless + 1
-                    self.reader.first_textless = self.reader.first_textless or (self.name, rows.lines[at])
+                    self.reader.first_textless = self.reader.first_textless or (
+                        self.name,
+                        rows.lines[at],
+                    )
             joined = "".join(texts)
             yield rows, list(map(_clean, texts)) if "\r" in joined or "\0" in joined else texts
 
@@ -177,7 +196,7 @@ class Reader:
         self.first_textless: tuple[str, int] | None = None
         self.tables_of_data: list[str] = []
         self.misnamed: list[str] = []
-        self.bad_records = 0
+        self.bad_records = self.damaged_lines = 0
         self.faults: list[str] = []
 
     def afresh(self) -> "Reader":
@@ -229,11 +248,18 @@ class Reader:
         if self.tables_of_data:
             notes.append(f"Passed over, as having no text field: {some(self.tables_of_data)}")
         if self.misnamed:
-            notes.append(f"Read as plain text; rename it .jsonl for its records: {some(self.misnamed)}")
+            notes.append(
+                f"Read as plain text; rename it .jsonl for its records: {some(self.misnamed)}"
+            )
         if self.first_textless:
             name, line = self.first_textless
             count = self.textless
             notes.append(f"Records with no text: {count:,}, the first at {name}, line {line}")
+        if self.damaged_lines:
+            notes.append(
+                f"Lines with U+FFFD, which stands for bytes that are not {self.encoding}: "
+                f"{self.damaged_lines:,}; check --encoding"
+            )
         if self.bad_records:
             notes += [f"Bad records passed over: {self.bad_records:,}", *self.faults]
         if self.rejoined:
