@@ -69,6 +69,18 @@ def distances(
     return result
 
 
+@compiled
+def sharing_letters(letter_sets: Array, letters: np.uint32, edits: int) -> Array:
+    """The places of the bit sets that differ from `letters` by at most `edits` bits each way.
+    An edit adds at most one letter and removes at most one, so no other word is that near."""
+    extra, missing = letter_sets & ~letters, ~letter_sets & letters
+    for _ in range(edits):
+        for at in range(len(letter_sets)):  # clear the lowest bit that is set
+            extra[at] &= extra[at] - np.uint32(1)
+            missing[at] &= missing[at] - np.uint32(1)
+    return np.flatnonzero((extra | missing) == 0)
+
+
 def piece_key(piece: str) -> int:
     """The number by which `distances` knows a substring."""
     return sum(ord(letter) << (21 * at) for at, letter in enumerate(piece))

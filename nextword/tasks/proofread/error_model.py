@@ -37,10 +37,12 @@ class ErrorModel:
 
         ends = np.cumsum([len(word) + 2 for word in words], dtype=np.int64)
         costs = distances(_codes(words), ends, _codes([typed]), *self._tables)
-        first, *firsts = (unaccented(word[0]) for word in (typed, *words))
-        costs += [COSTS["first letter"] if letter != first else 0 for letter in firsts]
-        typed_key, *keys = sound_keys([typed, *words])
-        costs += [COSTS["other sounds"] if key != typed_key else 0 for key in keys]
+        first, sounds = _outline(typed)
+        costs += [
+            COSTS["first letter"] * (own_first != first)
+            + COSTS["other sounds"] * (own_sounds != sounds)
+            for own_first, own_sounds in map(_outline, words)
+        ]
         if learnt := self.confusions.get(typed):
             costs = np.minimum(costs, [learnt.get(word, np.inf) for word in words])
         return costs
@@ -83,8 +85,14 @@ class ErrorModel:
         return keys, table, np.array([COSTS[kind] for kind in PLAIN_EDITS])
 
 
+@functools.lru_cache(1 << 17)
+def _outline(word: str) -> tuple[str, str]:
+    """The first letter and the consonant sounds, which most misspellings keep."""
+    return unaccented(word[0]), sound_keys([word])[0]
+
+
 def _codes(words: Sequence[str]) -> np.ndarray:
-    text = "".join(f"^{word}$" for word in words)
+    text = "^" + "$^".join(words) + "$"
     return np.frombuffer(text.encode("utf-32-le", "replace"), "<u4")
 
 

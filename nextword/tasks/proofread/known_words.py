@@ -28,6 +28,7 @@ from nextword.text.vocab import Vocab
 FUNCTION_WORD = 1e-3  # the frequency of `the`, `and`, `we` and their like
 FAMILIAR = 1e-5
 COMMON = 1e-7  # a listed word that is rarer than this may well be a typo
+WELL_ATTESTED = 20  # uses in the training text
 NAME_SHARE = 0.8  # of a word's uses have a capital, if it is a name
 LANGUAGE_SAMPLE = 200  # common words by which a model's language is told
 SHORTEST_TELLING = 4  # letters; every dictionary has most shorter strings
@@ -104,7 +105,8 @@ class KnownWords:
         """Whether the word is beyond suspicion as a spelling."""
         if not self.dictionary:
             return self.count(word) > 1
-        return self.listed(word) > 0 and (self.listed(word) > COMMON or self.count(word) > 20)
+        frequency = self.listed(word)
+        return frequency > COMMON or (frequency > 0 and self.count(word) > WELL_ATTESTED)
 
     def association(self, text: str) -> float:
         """The pointwise mutual information of each word and the next, summed, by the dictionary."""

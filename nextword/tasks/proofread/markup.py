@@ -18,12 +18,16 @@ CONTEXT_LINES = 100  # of an unfinished block, kept from one piece of a text for
 
 IN_PARAGRAPH = r"(?:[^\r\n]|(?>\r\n|\r|\n)(?![ \t]*[\r\n]))"
 FRONT_MATTER = r"\A\ufeff?(?P<rule>---|\+\+\+)\r?\n(?=[\w-]+ ?[:=])(?s:.*?)(?:\n(?P=rule)|\Z)"
-CODE_SPAN = r"(?<!`)(?<!(?<!\\)\\)(?P<ticks>`++)(?s:.+?)(?<!`)(?P=ticks)(?!`)"
-OPEN_CODE_SPAN = r"`(?s:.*)"  # the next piece of the text may close it
-# Each of these may run over several lines. One that is never closed runs to the end.
+# A text that is not known to be Markdown may have stray backticks, so there a span is short.
+SPAN_BODY = {True: r"(?s:.+?)", False: r"[^\n]+?|(?:[^\n]*+\n){1,2}?[^\n]*?"}
+CODE_SPAN = r"(?<!`)(?<!(?<!\\)\\)(?P<ticks>`++)(?:{})(?<!`)(?P=ticks)(?!`)"
+OPEN_CODE_SPAN = r"`(?:{})\Z"  # the next piece of the text may close it
+# Each of these may run over several lines, and may be left open by a piece of the text.
 REGIONS = [
-    r"<(?P<element>(?i:pre|code|script|style|kbd|samp|tt))(?:\s[^<>]*)?>"
+    r"<(?P<element>(?i:pre|script|style))(?:\s[^<>]{0,2000})?>"
     r"(?s:.*?)(?:</(?i:(?P=element))\s*>|(?P<open>\Z))",
+    r"<(?P<element>(?i:code|kbd|samp|tt))(?:\s[^<>]{0,2000})?>"
+    r"(?s:.{0,2000}?)(?:</(?i:(?P=element))\s*>|(?P<open>\Z))",
     r"<!--(?s:.*?)(?:-->|(?P<open>\Z))",
     rf"\$\${IN_PARAGRAPH}{{1,2000}}?(?:\$\$|(?P<open>\Z))",
     r"(?<![\w$])\$(?![\s\d])[^$\r\n]{1,200}(?<!\s)\$(?!\w)",  # inline mathematics
@@ -80,9 +84,10 @@ class Masker:
             if self._is_code(block):
                 lines[span] = [_filled(line, " ") for line in lines[span]]
             elif block.type in ("inline", "html_block") and "`" in block.content:
-                masked = _hidden(CODE_SPAN, "".join(lines[span]))
+                body = SPAN_BODY[self.markdown]
+                masked = _hidden(CODE_SPAN.format(body), "".join(lines[span]))
                 if not "".join(lines[span.stop : span.stop + 1]):
-                    masked = _hidden(OPEN_CODE_SPAN, masked)
+                    masked = _hidden(OPEN_CODE_SPAN.format(body), masked)
                 lines[span] = LINE_ENDS.split(masked)[: len(lines[span])]
         return "".join(lines)[len(source) - len(text) :]
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from nextword.tasks.proofread.findings import Kind
+from nextword.tasks.proofread.findings import MAX_CORRECTIONS, Kind
 from nextword.tasks.proofread.judge import Verdict, best_first
-from nextword.tasks.proofread.known_words import FAMILIAR, FUNCTION_WORD
+from nextword.tasks.proofread.known_words import FAMILIAR, FUNCTION_WORD, WELL_ATTESTED
 from nextword.tasks.proofread.options import NAME_COST, SLIGHT_EDIT_COST
 from nextword.tasks.proofread.proposals import Proposal
 from nextword.tasks.proofread.roles import CAPITALISED, Role, Word
@@ -19,7 +19,6 @@ TYPO_COST = {Role.PLAIN: 2.0, Role.PART: 4.0, Role.SHOUTED: 3.0, Role.OPENING: 4
 MAX_EDIT_COST = {Role.SHOUTED: 8.0, Role.OPENING: 7.0, Role.NAME: 4.0}  # in what may be a name
 FARFETCHED = -6.0  # no correction is offered below this score
 CERTAIN = 0.9  # the posterior probability at which --fix makes a correction
-WELL_ATTESTED = 20  # uses in the training text
 CALENDAR = frozenset(  # capitalised, but nobody's name
     "monday tuesday wednesday thursday friday saturday sunday january february "
     "september october november december".split()
@@ -34,10 +33,13 @@ def check_non_words(judge: WordJudge, words: Sequence[Word]) -> Iterator[tuple[W
         slot_for(word, _permitted(judge, word, options[word.key]), TYPO_COST[word.role])
         for word in words
     ]
-    for word, slot, verdict in zip(words, slots, judge.rank(slots, FARFETCHED), strict=True):
-        verdict = [c for c in verdict if not table.is_corpus_typo(c.word.lower())]
+    verdicts = [verdict[: MAX_CORRECTIONS + 1] for verdict in judge.rank(slots, FARFETCHED)]
+    offered = [correction.word.lower() for verdict in verdicts for correction in verdict]
+    typos = table.corpus_typos([*options, *offered])
+    for word, slot, verdict in zip(words, slots, verdicts, strict=True):
+        verdict = [correction for correction in verdict if correction.word.lower() not in typos]
         listed = known.listed(word.key) > 0
-        attested = known.count(word.key) > 0 and not table.is_corpus_typo(word.key)
+        attested = known.count(word.key) > 0 and word.key not in typos
         # A rare word, a word of the training text or a name is reported only with good cause.
         plausible = listed or attested or word.role in (Role.NAME, Role.PART)
         if plausible or word.role in CAPITALISED or known.is_well_formed(word.key):

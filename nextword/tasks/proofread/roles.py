@@ -58,7 +58,7 @@ def checkable_words(passage: Passage, known: KnownWords) -> list[Word]:
             words[at] = known.usual_form(key)
         if not (passage.checked[at] and is_checkable(key)):
             continue
-        if known.language == "en" and not key.isascii() and known.listed(key):
+        if not key.isascii() and known.language == "en" and known.listed(key):
             continue  # nobody types an accent by mistake
         common = known.is_common(key)
         if at in shouted:

@@ -8,7 +8,7 @@ import itertools
 import re
 import string
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 COSTS = {
     "omission": 2.5,
@@ -101,7 +101,7 @@ def unaccented(word: str) -> str:
     return "".join(_accented().get(letter, letter) for letter in word)
 
 
-def sound_keys(words: list[str]) -> list[str]:
+def sound_keys(words: Sequence[str]) -> list[str]:
     """For each word, its consonants by class, as in Soundex: `nessasery` and `necessary` agree."""
     text = "\n".join(map(unaccented, words))
     for spelling, sound in (
@@ -114,4 +114,4 @@ def sound_keys(words: list[str]) -> list[str]:
     ):
         text = text.replace(spelling, sound)
     text = SILENT_R.sub("", text)
-    return re.sub(r"(.)\1+", r"\1", text.translate(SOUND_CLASSES)).split("\n")
+    return re.sub(r"(.)\1+", r"\1", text.translate(SOUND_CLASSES)).split("\n")[: len(words)]

@@ -12,6 +12,7 @@ from nextword.tasks.proofread.scoring import Options, Slot
 
 MODEL_WEIGHT = 0.85
 BIGRAM_WEIGHT = 0.5
+FINALISTS = 8  # options for which the word pairs are asked
 BIGRAM_MARGIN = 2.0  # the most that the word pairs are expected to add to a score
 
 
@@ -42,7 +43,10 @@ class WordJudge:
             return BIGRAM_WEIGHT * self.known.association(" ".join([*before, word, *after]))
 
         as_written = association(options.words[0])
-        return [Correction(word, score + association(word) - as_written) for word, score in verdict]
+        return [
+            Correction(word, score + association(word) - as_written)
+            for word, score in verdict[:FINALISTS]
+        ]
 
 
 def slot_for(word: Word, options: Options, cost: float) -> Slot:
