@@ -6,6 +6,7 @@ text unlike its own. The score adds what jieba's dictionary says of each change.
 
 import functools
 import itertools
+import operator
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -23,15 +24,17 @@ from nextword.tasks.proofread.proposals import Proposal
 from nextword.tasks.proofread.scoring import AFTER, Slot
 
 NUMERALS = frozenset("零〇一二两兩三四五六七八九十百千万萬亿億壹贰叁肆伍陆柒捌玖拾佰仟")
-NAME_TAGS = ("nr", "nrt", "nrfg")  # jieba's parts of speech for people
+NAME_TAGS = ("nr", "nrt", "nrfg", "ns", "nt")  # jieba's people, places and organisations
+SHORTEST_NAME = 3  # it gives those tags to most pairs of characters that it does not know
 # How surprising a character and the next two must be, for each kind of candidate to be tried.
-HOMOPHONE_SURPRISE, PAIR_SURPRISE, UNRELATED_SURPRISE = 10.0, 14.0, 16.0
+HOMOPHONE_SURPRISE, PAIR_SURPRISE, UNRELATED_SURPRISE = 10.0, 17.0, 20.0
 MIN_GAIN = -2.0  # the least that a candidate must gain by the model, after its cost
 FINALISTS, FINALIST_GAP = 4, 5.0
 REACH = 5  # characters on each side that the dictionary reads
 LEARNT_BONUS = 3.0  # of a confusion that was learnt from pairs
 TYPICAL_SURPRISE, TYPICAL_CHARACTERS = 4.0, 3  # a prior for the mean surprise of a short passage
-CERTAIN = 2.5  # the score at which --fix makes a correction
+CERTAIN = 2.3  # the score at which --fix makes a correction
+CERTAIN_IN_WORD = 3.3  # the same, where the character is part of a word of the dictionary
 
 
 class Evidence(NamedTuple):
@@ -41,7 +44,6 @@ class Evidence(NamedTuple):
     words_saved: float  # from that division
     old_word_logprob: float  # of the word that the written character lies in
     breaks_word: float  # whether that word has several characters
-    in_name: float
     two_characters: float
     share_of_candidates: float  # a log: one clear candidate is likelier right than one of many
     share_of_sound: float  # see Homophones.share
@@ -49,7 +51,7 @@ class Evidence(NamedTuple):
 
 
 # From a logistic regression on real errors, scaled to give the model's gain a weight of 1.
-WEIGHTS = Evidence(0.2, 3.0, 0.25, 3.5, -1.75, -6.5, 0.85, 0.5, -0.7)
+WEIGHTS = Evidence(0.2, 3.0, 0.25, 3.5, -6.5, 0.85, 0.5, -0.7)
 BIAS = 1.85
 
 
@@ -69,13 +71,15 @@ class ChineseChecker:
         """Proposals, which may overlap."""
         for (passage, start, stop, *_), candidates in self.candidates(passages, errors):
             scored = [
-                Correction(word, score + BIAS + float(np.dot(WEIGHTS, evidence)))
+                Correction(word, score + BIAS + sum(map(operator.mul, WEIGHTS, evidence)))
                 for (word, score), evidence in candidates
             ]
-            if verdict := best_first(scored, threshold):
-                yield Proposal(
-                    passage, start, stop, verdict, "character", verdict[0].score > CERTAIN
-                )
+            verdict = best_first(scored, threshold)
+            if verdict and _in_name(*_around(passage, start, stop)):
+                yield Proposal(passage, start, stop, verdict, "name")
+            elif verdict:
+                bar = CERTAIN_IN_WORD if candidates[0][1].breaks_word else CERTAIN
+                yield Proposal(passage, start, stop, verdict, "character", verdict[0].score > bar)
 
     def candidates(
         self, passages: Sequence[Passage], errors: ErrorModel
@@ -125,10 +129,8 @@ class ChineseChecker:
                     yield Slot(passage, at, at + 2, as_options(pair, costs))
 
     def _evidence(self, slot: Slot, meant: str, share: float, surprise: Surprise) -> Evidence:
-        passage, start, stop, options, _ = slot
-        before = "".join(passage.words[max(0, start - REACH) : start])
-        after = "".join(passage.words[stop : stop + REACH])
-        written = options.words[0]
+        passage, start, stop, *_ = slot
+        before, written, after = _around(passage, start, stop)
         old, new = _divide(before, written, after), _divide(before, meant, after)
         length, end = len(passage.words), min(stop + AFTER, len(passage.words))
         elsewhere = surprise.of(0, length) - surprise.of(start, end)
@@ -138,7 +140,6 @@ class ChineseChecker:
             words_saved=old.words - new.words,
             old_word_logprob=word_logprob(old.middle_word),
             breaks_word=len(old.middle_word) > 1,
-            in_name=_in_name(before, written, after),
             two_characters=len(meant) > 1,
             share_of_candidates=share,
             share_of_sound=self.homophones.share(written[0]),
@@ -160,11 +161,19 @@ def _divide(before: str, middle: str, after: str) -> Division:
     return Division(sum(map(word_logprob, words)), len(words), words[_place(words, len(before))])
 
 
-@functools.lru_cache(64)
 def _in_name(before: str, middle: str, after: str) -> bool:
+    if "·" in before[-SHORTEST_NAME:] + after[:SHORTEST_NAME]:  # it divides a foreign name
+        return True
     words, tags = zip(*rjieba.tag(before + middle + after), strict=True)
     at = _place(words, len(before))
-    return len(words[at]) > 1 and tags[at] in NAME_TAGS
+    return len(words[at]) >= SHORTEST_NAME and tags[at] in NAME_TAGS
+
+
+def _around(passage: Passage, start: int, stop: int) -> tuple[str, str, str]:
+    """Some words of a passage, between those that come just before and after."""
+    words = passage.words
+    before, after = words[max(0, start - REACH) : start], words[stop : stop + REACH]
+    return "".join(before), "".join(words[start:stop]), "".join(after)
 
 
 def _place(words: Sequence[str], offset: int) -> int:

@@ -19,8 +19,8 @@ from nextword.tasks.proofread.scoring import Options
 SAME_TONE, SAME_SYLLABLE, NEAR_SYLLABLE, UNRELATED = 0.0, 1.0, 3.5, 12.0
 NEAR_SOUNDS = re.compile(r"(?<=^[zcs])h|(?<=n)g$")  # zh and z, ing and in, and so on
 MIN_READING_SHARE = 0.1  # of a character's uses in pypinyin's phrases, for a reading to be common
-HOMOPHONES, PAIR_HOMOPHONES, PAIRS, COMPLETIONS = 40, 25, 10, 8
-COMMON_CHARACTERS = 2500
+HOMOPHONES, PAIR_HOMOPHONES, PAIRS, COMPLETIONS = 30, 15, 10, 8
+COMMON_CHARACTERS = 1500
 DICTIONARY_TOKENS = 6e7  # the sum of the counts in jieba's dictionary
 CACHED = 1 << 16
 
