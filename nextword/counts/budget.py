@@ -13,6 +13,7 @@ SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECAS
 FREE_SHARE = 0.8  # of the free memory, taken where no budget is given
 BEST_PARTITION = 1 << 20  # tokens. Larger partitions are slower, since they leave the cache
 BEST_PARTITIONS = 256  # and with more of them, the pieces that they exchange become too small
+WORTH_A_TASK = 1 << 18  # tokens. A shorter text is one partition, however many cores are idle
 LEAST_PARTITION, MOST_PARTITIONS = 1 << 15, 2048  # hold whatever the budget
 UNEVENNESS = 1.5  # the largest partition's size over the mean, unless a bigram fills it alone
 
@@ -50,9 +51,10 @@ class Budget(NamedTuple):
         capacity = max(free / workers.slots / task_bytes, 0)
         return cls(int(capacity), int(in_memory))
 
-    def partition_size(self, tokens: int) -> int:
+    def partition_size(self, tokens: int, slots: int) -> int:
         """The mean number of tokens in a partition."""
         size = min(max(BEST_PARTITION, tokens / BEST_PARTITIONS), self.capacity / UNEVENNESS)
+        size = min(size, max(tokens / slots, WORTH_A_TASK))
         least = max(LEAST_PARTITION, tokens / MOST_PARTITIONS)
         if size < min(least, tokens):
             log.warning("The memory budget is too small for this text, and will be exceeded")

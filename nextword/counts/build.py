@@ -101,7 +101,7 @@ class Estimator:
         N-grams with a word that is not `allowed` are pruned.
         """
         order, budget = self.recipe.order, self.budget()
-        size = budget.partition_size(len(text))
+        size = budget.partition_size(len(text), self.workers.slots)
         with self._stage("survey"):
             counts, splitters = _survey(text, vocab, size)
         kept = self._kept_words(counts, vocab, allowed)

@@ -26,7 +26,7 @@ from nextword.counts.trie import (
 
 Array = np.ndarray
 ZERO: Any = np.float32(0)
-SEARCHES = 2048  # advance together: enough to overlap cache misses, few enough to stay in cache
+SEARCHES = 1024  # advance together: enough to overlap cache misses, few enough to stay in cache
 FEW_SEARCHES = 64  # cannot keep the memory busy with one probe each
 WAYS = 8  # so each cuts its range into this many parts at a step
 SHORT_TEXT = 256  # tokens. For so few, it pays to fetch what may not be needed
@@ -252,11 +252,19 @@ def score(
     If the ids of a sequence are `alternatives`, each follows the context directly.
     """
     openings = context_nodes(words, first, contexts)
-    result, work = np.empty(len(ids), np.float32), np.empty((WORK_ROWS, len(ids)), np.int64)
-    back_off(
-        words, logprobs, backoffs, first, openings, ids, ends, alternatives, eos, bos, result, work
-    )
-    return result, work[-1].astype(np.uint8)
+    result, lengths = np.empty(len(ids), np.float32), np.empty(len(ids), np.uint8)
+    start = row = 0
+    for stop in range(1, len(ends) + 1):  # a few sequences at a time, to stay in the cache
+        end = ends[stop - 1]
+        if end - start >= SEARCHES or stop == len(ends):
+            own = (openings[:, row:stop] if len(contexts) > 1 else openings).copy()
+            work, scores = np.empty((WORK_ROWS, end - start), np.int64), result[start:end]
+            text = ids[start:end], ends[row:stop] - start, alternatives, eos, bos
+            back_off(words, logprobs, backoffs, first, own, *text, scores, work)
+            for at in range(end - start):
+                lengths[start + at] = work[-1, at]
+            start, row = end, stop
+    return result, lengths
 
 
 def distributions(
