@@ -10,7 +10,7 @@ from typing import TypeAlias
 from nextword.errors import UserError
 from nextword.files import DRAFTS, replacing_folder
 from nextword.store.manifest import own_files
-from nextword.text.reading import find_files
+from nextword.text.finding import find_files
 
 Name: TypeAlias = str | Path | None
 STDIN, STDOUT = 0, 1

@@ -16,7 +16,6 @@ from xopen import xopen
 from nextword.console import log
 from nextword.errors import UserError
 from nextword.text.finding import MODEL, is_binary, survey, why_not_text
-from nextword.text.finding import find_files as find_files
 
 BLOCK = 1 << 20
 BATCH = 1024  # lines
