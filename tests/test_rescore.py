@@ -1,5 +1,6 @@
 """Rescoring n-best lists."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -79,3 +80,16 @@ def test_weights_files_are_checked(run):
     for text in ("[1, 0, 0]", '{"model": 1}', '{"model": NaN, "length": 0, "unknown": 0}', "{"):
         Path("w").write_text(text)
         assert "JSON" in run("rescore", "counts", "nbest", "--weights", "w", status=2)[1]
+
+
+def test_a_second_model_gets_its_own_weight(run):
+    counted("big\nsmall\nship\nboat\n", "words", order=1)
+    counted("big ship\nsmall boat\n" * 9, "pairs", order=2)
+    nbest = "1 1 -1 big boat\n1 2 -2 big ship\n2 1 -1 small ship\n2 2 -2 small boat\n"
+    Path("nbest").write_text(nbest)
+    Path("ref").write_text("1 big ship\n2 small boat\n")
+    command = ["rescore", "words", "nbest"]
+    run(*command, "--others", "pairs", "--tune", "nbest", "ref", "--save-weights", "w")
+    assert json.loads(Path("w").read_text())["others"][0] > 0
+    assert run(*command, "--others", "pairs", "--weights", "w")[0] == Path("ref").read_text()
+    assert "for 1 other models" in run(*command, "--weights", "w", status=2)[1]

@@ -4,6 +4,9 @@ import dataclasses
 from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from nextword.cli.flags import Commands, Input, Output, listed
 from nextword.console import Parser, log, progress, to_json
@@ -29,6 +32,7 @@ def add_commands(commands: Commands) -> None:
     parser = commands.add(rescore)
     add = parser.add_argument
     add("nbest", type=Input, help="id⇥rank⇥score⇥text lines, or Moses, Marian or fairseq output")
+    add("--others", type=Input, nargs="+", default=[], metavar="MODEL", help="each gets a weight")
     _add_weight_flags(parser, "NBEST", required=True)
 
 
@@ -50,10 +54,11 @@ def decode(flags: Namespace) -> None:
 
     utterances = LogitsFile(flags.logits)
     references = flags.ref and read_references(flags.ref, utterances, flags.encoding)
+    saved = read_weights(flags.weights, FusionWeights._fields) if flags.weights else {}
     decoder = Decoder(
         open_model(flags.model),
         flags.labels,
-        read_weights(flags.weights, FusionWeights._fields) if flags.weights else FusionWeights(),
+        FusionWeights(**saved),
         listed(flags.hotwords, flags),
         **dataclasses.asdict(from_flags(DecodeSettings, flags)),
     )
@@ -84,18 +89,19 @@ def rescore(flags: Namespace) -> None:
 
     nbest = read_nbest(flags.nbest, flags.encoding)
     references = flags.ref and read_references(flags.ref, nbest, flags.encoding)
+    model, *others = map(open_model, [flags.model, *flags.others])
     if flags.tune:
         development = read_nbest(flags.tune[0], flags.encoding)
         truth = read_references(flags.tune[1], development, flags.encoding)
-        model = open_model(flags.model)
-        weights = task.tune(model, development, truth, lambda lists: progress(lists, "lists"))
+        weights = task.tune(
+            model, development, truth, others, lambda lists: progress(lists, "lists")
+        )
     else:
-        weights = task.Weights(*read_weights(flags.weights, task.Weights._fields))
-        model = open_model(flags.model)
+        weights = task.Weights(**read_weights(flags.weights, task.Weights._fields))
     _report_weights(weights._asdict(), flags)
 
     best = {}
-    for id, text in progress(task.rescore(model, nbest, weights), "lists", len(nbest)):
+    for id, text in progress(task.rescore(model, nbest, weights, others), "lists", len(nbest)):
         best[id] = text
         print(to_json({"id": id, "text": text}) if flags.json else f"{id} {text}")
     if references:
@@ -103,9 +109,10 @@ def rescore(flags: Namespace) -> None:
         _report_error_rates(first, best, references)
 
 
-def _report_weights(weights: Mapping[str, float], flags: Namespace) -> None:
+def _report_weights(weights: Mapping[str, Any], flags: Namespace) -> None:
     if flags.tune:
-        log.info("Weights: %s", ", ".join(f"{name} {value:.4g}" for name, value in weights.items()))
+        shown = (f"{name} {w:.4g}" for name, own in weights.items() for w in np.ravel(own))
+        log.info("Weights: %s", ", ".join(shown))
     if flags.save_weights:
         write_json(Path(flags.save_weights), weights)
 

@@ -1,14 +1,13 @@
-"""Choose among a recogniser's or translator's hypotheses with a language model's help."""
+"""Choose among a recogniser's or translator's hypotheses with language models' help."""
 
-import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nextword.errors import UserError
-from nextword.models.base import Model
+from nextword.models.base import Model, Sequences
 from nextword.tasks.nbest import NBest, read_nbest  # noqa: F401
 from nextword.tasks.score import explain_unknown
 from nextword.tasks.unigrams import unigram_logprobs
@@ -16,63 +15,86 @@ from nextword.tasks.weights import fit_weights
 from nextword.tasks.wer import word_errors
 
 BATCH_SIZE = 4096  # hypotheses scored at once
+LOWEST_LOGPROB = -100  # an unsmoothed model gives probabilities of zero
+MIN_UNKNOWN_WORDS = 10_000  # that `<unk>` is taken to stand for
 
 
 class Weights(NamedTuple):
     """A hypothesis ranks by its own score, plus these times its features."""
 
-    model: float  # the language model's natural log-probability
+    model: float  # the first language model's natural log-probability
     length: float  # tokens
     unknown: float  # unknown tokens
     unigram: float = 0.0  # the unigram log-probability; tuning makes it negative, as in LODR
+    others: Sequence[float] = ()  # the log-probability of each further model
 
 
-def features(model: Model, nbest: Iterable[Sequence[tuple[str, float]]]) -> Iterator[np.ndarray]:
-    """For each list, [hypotheses, 5]: their own scores, then what `Weights` weighs.
-
-    `<unk>` stands for a great many words, so one unknown word is given only a share of its
-    probability. Otherwise a hypothesis could win by being unknown.
-    """
-    lists, explained = iter(nbest), False
-    unigrams = unigram_logprobs(model)
-    while True:
-        batch, size = [], 0
-        while size < BATCH_SIZE and (hypotheses := next(lists, None)) is not None:
-            batch.append(hypotheses)
-            size += len(hypotheses)
-        if not batch:
-            return
-        texts, own = map(list, zip(*itertools.chain(*batch), strict=True))
-        sequences = model.encode_lines(texts)
-        explained = explained or explain_unknown(model, texts, sequences)
-        unknown = np.add.reduceat(sequences.ids == model.vocab.unk, sequences.starts, dtype=float)
-        logprobs = np.maximum(model.shared_logprobs(sequences), -100)
-        logprob = np.add.reduceat(logprobs, sequences.starts, dtype=float)
-        logprob -= unknown * math.log(max(len(model.vocab), 10_000))
-        unigram = np.add.reduceat(unigrams[sequences.ids], sequences.starts)
-        table = np.stack([own, logprob, sequences.lengths - 1, unknown, unigram], 1)
-        yield from np.split(table, np.cumsum([len(hypotheses) for hypotheses in batch]))[:-1]
-
-
-def best_of(table: np.ndarray, weights: Sequence[float]) -> int:
-    """The row of `features` that ranks first."""
-    return int((table @ [1, *weights]).argmax())
-
-
-def rescore(model: Model, nbest: NBest, weights: Weights) -> Iterator[tuple[str, str]]:
-    """Each id, with its best text."""
-    for (id, hypotheses), table in zip(nbest.items(), features(model, nbest.values()), strict=True):
-        yield id, hypotheses[best_of(table, Weights(*weights))][0]
+def rescore(
+    model: Model, nbest: NBest, weights: Sequence[Any], others: Sequence[Model] = ()
+) -> Iterator[tuple[str, str]]:
+    """Each id, with its best text. `weights` holds three or more of the fields of `Weights`."""
+    *own, further = Weights(*weights)
+    if len(further) != len(others):
+        raise UserError(
+            f"these weights are for {len(further)} other models, not {len(others)}; give the "
+            "models that they were tuned with, in the same order"
+        )
+    tables = features(model, nbest.values(), others)
+    for (id, hypotheses), table in zip(nbest.items(), tables, strict=True):
+        yield id, hypotheses[(table @ np.hstack([1, own, further])).argmax()][0]
 
 
 def tune(
     model: Model,
     nbest: NBest,
     references: Mapping[str, str],
+    others: Sequence[Model] = (),
     progress: Callable[[Iterable], Iterable] = iter,
 ) -> Weights:
     """The weights that suit these lists. `progress` wraps the slow loop over them."""
     if missing := nbest.keys() - references.keys():
         raise UserError(f"there is no reference for {min(missing)}; give one for every list")
     errors = [[word_errors(text, references[id]) for text, _ in own] for id, own in nbest.items()]
-    return Weights(*fit_weights(list(progress(features(model, nbest.values()))), errors))
+    tables = list(progress(features(model, nbest.values(), others)))
+    first, length, unknown, unigram, *further = fit_weights(tables, errors)
+    return Weights(first, length, unknown, unigram, tuple(further))
+
+
+def features(
+    model: Model, nbest: Iterable[Sequence[tuple[str, float]]], others: Sequence[Model] = ()
+) -> Iterator[np.ndarray]:
+    """For each list, a row for each hypothesis: its own score, then what `Weights` weighs."""
+    unigrams, explained = unigram_logprobs(model), False
+    for batch in _batches(nbest):
+        texts = [text for hypotheses in batch for text, _ in hypotheses]
+        sequences = model.encode_lines(texts)
+        explained = explained or explain_unknown(model, texts, sequences)
+        columns: list[Any] = [
+            [score for hypotheses in batch for _, score in hypotheses],
+            _logprobs(model, sequences),
+            sequences.lengths - 1,
+            np.add.reduceat(sequences.ids == model.vocab.unk, sequences.starts, dtype=float),
+            np.add.reduceat(unigrams[sequences.ids], sequences.starts),
+            *(_logprobs(other, other.encode_lines(texts)) for other in others),
+        ]
+        yield from np.split(np.column_stack(columns), np.cumsum(list(map(len, batch))))[:-1]
+
+
+def _logprobs(model: Model, sequences: Sequences) -> np.ndarray:
+    """Of each sequence. `<unk>` stands for a great many words, so one unknown word is given only a
+    share of its probability. Otherwise a hypothesis could win by being unknown."""
+    logprobs = np.maximum(model.shared_logprobs(sequences), LOWEST_LOGPROB)
+    logprobs[sequences.ids == model.vocab.unk] -= math.log(max(len(model.vocab), MIN_UNKNOWN_WORDS))
+    return np.add.reduceat(logprobs, sequences.starts, dtype=float)
+
+
+def _batches(nbest: Iterable[Sequence]) -> Iterator[list[Sequence]]:
+    batch, size = [], 0
+    for hypotheses in nbest:
+        batch.append(hypotheses)
+        size += len(hypotheses)
+        if size >= BATCH_SIZE:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -1,9 +1,9 @@
 """The weights that combine a recogniser with a language model, and how they are fitted."""
 
 import json
-import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,21 +15,23 @@ L2_PENALTY = 0.1  # in errors. Without it, a few easy lists could drive the weig
 MULTIPLES = (0, 1, -1, 2, -2, 4, -4)  # of a step, that a line search tries
 
 
-def read_weights(path: str, names: Sequence[str]) -> list[float]:
-    """The numbers of a JSON object, in the order of `names`. Only `unigram` may be left out."""
+def read_weights(path: str, names: Sequence[str]) -> dict[str, Any]:
+    """A JSON object of weights: model, length, unknown and any more of `names`."""
     try:
         saved = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is not JSON ({error}); mend it, or tune again") from None
     try:
-        weights = [float({"unigram": 0, **saved}[name]) for name in names]
-        if all(map(math.isfinite, weights)) and saved.keys() <= set(names):
+        weights = {
+            name: tuple(map(float, saved[name])) if name == "others" else float(saved[name])
+            for name in names
+            if name in saved or name in ("model", "length", "unknown")
+        }
+        if np.isfinite(np.hstack(list(weights.values()))).all():
             return weights
     except (ValueError, KeyError, TypeError, OverflowError):
         pass
-    raise UserError(
-        f"{path} should be JSON with numbers for {', '.join(names)}; tune again with this command"
-    )
+    raise UserError(f"{path} should be JSON with numbers for model, length and unknown")
 
 
 def fit_weights(
