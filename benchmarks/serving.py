@@ -14,7 +14,7 @@ from common import ROOT, arguments, report, script, timed
 
 from nextword.text.ptb import ptb_file
 
-ROUNDS, SECONDS = 3, 4
+ROUNDS, SECONDS = 3, 3
 SLOW_GENERATION = {"beam_size": 20, "min_length": 300, "max_length": 300}
 # wrk's script: post each line of a file in turn.
 LUA = """

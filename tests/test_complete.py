@@ -125,6 +125,7 @@ def test_a_phrase_is_offered_only_when_it_is_likely(model, name):
     session = model(name).session()
     assert words(session, "Please l")[1].startswith("let me know if you")
     assert not any(" " in word for word in words(session, "Please "))
+    assert not any(" " in word for word in words(session, "Please l me know", caret=8))
 
 
 @pytest.mark.parametrize("name", ENGLISH)

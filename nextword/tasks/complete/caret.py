@@ -29,7 +29,7 @@ class Place(NamedTuple):
     prefix: str
     rest: str
     before: str  # a little of the text before the word
-    after: str  # and the character that follows it
+    after: str  # and of the rest of its line
 
 
 def find_place(model: Model, text: str, caret: int, finished: bool) -> Place:
@@ -41,7 +41,8 @@ def find_place(model: Model, text: str, caret: int, finished: bool) -> Place:
     if start < caret and (rest := pattern(_REST_OF_WORD).match(text, caret, caret + LONGEST_WORD)):
         end = rest.end()
     before = text[max(0, start - NEARBY) : start]
-    return Place(start, text[start:caret], text[caret:end], before, text[end : end + 1])
+    after = text[end : end + LONGEST_WORD].partition("\n")[0]
+    return Place(start, text[start:caret], text[caret:end], before, after)
 
 
 def _elision_length(model: Model, typed: str) -> int:

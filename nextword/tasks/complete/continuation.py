@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from nextword.models.base import Model
 from nextword.tasks.complete import caret
-from nextword.tasks.complete.prose import as_prompt
+from nextword.tasks.complete.prose import as_training_lines, needs_line_end
 from nextword.tasks.context import Context
 from nextword.tasks.generate import GenerationConfig, write
 from nextword.tasks.words import lexicon
@@ -21,8 +21,12 @@ def continue_text(model: Model, text: str, config: GenerationConfig) -> Iterator
     place, known = caret.find_place(model, text, len(text), False), lexicon(model)
     is_half_typed = not known.forms(place.prefix) and known.beginning(place.prefix)
     prefix = place.prefix if is_half_typed else ""
-    context = Context.empty(model).extend(as_prompt(model, text[: len(text) - len(prefix)]))
+    prompt = as_training_lines(model, text[: len(text) - len(prefix)])
+    context = Context.empty(model).extend(prompt)
+    starts_line = not prefix and needs_line_end(context)
+    if starts_line:
+        context = context.extend("\n")
     pieces = next(write(context, config, 1, prefix), iter(()))
-    if len(context.text) > len(text) and (first := next(pieces, "")):  # it was given a line end
+    if starts_line and (first := next(pieces, "")):
         yield caret.gap_before(model, text, first) + first
     yield from pieces

@@ -1,8 +1,10 @@
 """Text as people type it: where its words and sentences lie, whatever a model's tokeniser does."""
 
 import functools
+import math
 
 from nextword.models.base import Model
+from nextword.tasks.context import Context
 from nextword.tasks.words import lexicon
 from nextword.text.tokenizers import TITLE, UNSPACED, pattern
 
@@ -45,12 +47,14 @@ def as_training_lines(model: Model, text: str) -> str:
     return text
 
 
-def as_prompt(model: Model, text: str) -> str:
-    """As `as_training_lines`, for a text that the model is to continue with a new word."""
-    text = as_training_lines(model, text)
-    if has_sentence_lines(model) and ends_sentence(text) and not text[-1].isspace():
-        return text + "\n"
-    return text
+def needs_line_end(context: Context) -> bool:
+    """Whether the text stops at a mark after which the model expects `<eos>`, and not a word."""
+    model, text = context.model, context.text
+    if text[-1:].isspace() or not ends_sentence(text):
+        return False
+    if not lexicon(model).forms(text[-1]):
+        return has_sentence_lines(model)
+    return context.next_word().line_end > math.log(0.5)
 
 
 @functools.lru_cache(8)

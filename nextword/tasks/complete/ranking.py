@@ -1,5 +1,6 @@
 """Ranks the words for one place, by interpolating the model with the user's history."""
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from nextword.tasks.complete import typos
 from nextword.tasks.complete.history import History
 from nextword.tasks.complete.prose import letter_case
 from nextword.tasks.context import Context
-from nextword.tasks.words import lexicon
+from nextword.tasks.words import NextWord, lexicon
 
 SPARE_CANDIDATES = 12  # asked of the model, since case twins merge and the history reorders them
 WRONG_CASE = 0.03  # how often a word's first or second letter is typed in the other case
@@ -28,15 +29,11 @@ class Reading:
     """The model's view of the word that follows a text. It can serve many keystrokes."""
 
     def __init__(self, context: Context) -> None:
-        self.context, self.next_word = context, context.next_word()
-        self._asked: dict[tuple[str, int], list[tuple[str, float]]] = {}
+        self.context = context
 
-    def top(self, count: int, prefix: str) -> list[tuple[str, float]]:
-        if prefix:
-            return self.next_word.top(count, prefix, words_only=True)
-        if (prefix, count) not in self._asked:
-            self._asked[prefix, count] = self.next_word.top(count, words_only=True)
-        return self._asked[prefix, count]
+    @functools.cached_property
+    def next_word(self) -> NextWord:
+        return self.context.next_word()
 
 
 class Ranker:
@@ -52,16 +49,27 @@ class Ranker:
         A `free_capital`, as at the start of a sentence, says nothing about which word is meant.
         """
         key = self.history.fold(prefix)
-        modelled = self.reading.top(count + SPARE_CANDIDATES, prefix)
+        modelled = self.reading.next_word.top(count + SPARE_CANDIDATES, prefix, words_only=True)
         learnt = self.history.beginning(key, count)
         learnt.update(word for word in self.forecast.followers if word.startswith(key))
         guesses = self._interpolate(modelled, learnt, prefix, free_capital)
         best = max((guess.prob for guess in guesses.values()), default=0)
         if len(key) >= SHORTEST_WITH_TYPO and key.isalpha() and best < TYPO * LIKELIEST_TYPO_WORD:
             guesses = self._despite_typo(prefix, count, free_capital) | guesses
-        total = UNSEEN_WORD + sum(guess.prob for guess in guesses.values()) if prefix else 1
+        total = 1.0
+        if prefix:
+            total = sum(guess.prob for guess in guesses.values()) + UNSEEN_WORD
+            if len(modelled) == count + SPARE_CANDIDATES:
+                total += self._unlisted(prefix, modelled)
         ranked = sorted(guesses.items(), key=lambda item: (-item[1].prob, item[0]))
         return {key: Guess(word, prob / total) for key, (word, prob) in ranked if prob > 0}
+
+    def _unlisted(self, prefix: str, modelled: list[tuple[str, float]]) -> float:
+        """The probability of the model's other words with this prefix."""
+        listed = sum(math.exp(logprob) for _, logprob in modelled)
+        rest = max(0, math.exp(self.reading.next_word.prefix_logprob(prefix)) - listed)
+        fitting = sum(math.exp(lp) * _case_fit(form, prefix, False) for form, lp in modelled)
+        return self.forecast.model_share * rest * fitting / (listed or 1)
 
     def _despite_typo(self, prefix: str, count: int, free_capital: bool) -> dict[str, Guess]:
         key = self.history.fold(prefix)

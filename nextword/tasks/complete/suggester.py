@@ -4,7 +4,13 @@ from nextword.models.base import Model
 from nextword.tasks.complete import caret as carets
 from nextword.tasks.complete.caret import Place
 from nextword.tasks.complete.history import History
-from nextword.tasks.complete.prose import LETTER, TOKEN, as_prompt, is_unspaced
+from nextword.tasks.complete.prose import (
+    LETTER,
+    TOKEN,
+    as_training_lines,
+    is_unspaced,
+    needs_line_end,
+)
 from nextword.tasks.complete.ranking import Guess, Ranker, Reading
 from nextword.tasks.context import Context
 from nextword.text.tokenizers import pattern
@@ -25,7 +31,7 @@ class Suggester:
 
     def suggest(self, history: History, text: str, place: Place, top: int) -> list[Guess]:
         """`history` ends where the place begins. Guesses come in the case that suits it."""
-        ranker = Ranker(self._read(self._prompt(text, place.start)), history)
+        ranker = Ranker(self._read_before(text, place.start, bool(place.prefix)), history)
         free_capital = place.prefix[:1].isupper() and carets.starts_sentence(place)
         guesses = ranker.rank(place.prefix, top, free_capital)
         if stem := carets.possible_stem(self.model, place):
@@ -37,7 +43,8 @@ class Suggester:
             return Guess(carets.in_case(self.model, guess.word, place), guess.prob)
 
         best, typed = written(next(iter(guesses.values()))), self.fold(place.prefix)
-        phrase = [] if place.rest else self._phrase(ranker, best)
+        is_mid_text = any(map(str.isalnum, place.rest + place.after))
+        phrase = [] if is_mid_text or top == 1 else self._phrase(ranker, best)
         if typed in guesses and written(guesses[typed]).word == place.prefix:
             del guesses[typed]  # the edit would change nothing
         names = self._names(ranker, guesses, place.prefix)[: top - 1]
@@ -51,7 +58,7 @@ class Suggester:
         self, guesses: dict[str, Guess], text: str, place: Place, stem: str, top: int
     ) -> dict[str, Guess]:
         """Add the endings of the model's words that begin with `stem`, just before the place."""
-        reading = self._read(self._prompt(text, place.start - len(stem)))
+        reading = self._read_before(text, place.start - len(stem), is_word_begun=True)
         longer = Ranker(reading, History(self.fold)).rank(stem + place.prefix, top)
         endings = [
             Guess(word[len(stem) :], prob)
@@ -94,14 +101,19 @@ class Suggester:
             prob *= chance
         return [] if phrase == first.word else [Guess(phrase, prob)]
 
-    def _prompt(self, text: str, end: int) -> str:
-        """What the model reads of `text[:end]`. Its start moves in steps, so reading is shared."""
+    def _read_before(self, text: str, end: int, is_word_begun: bool) -> Reading:
+        """The reading of the last part of `text[:end]`, whose start moves only now and then."""
         start = max(0, end // CONTEXT_STEP - 1) * CONTEXT_STEP
         prompt = text[start:end]
         if start:
             prompt = pattern(rf"^{LETTER}*\s*").sub("", prompt)
-        prompt = as_prompt(self.model, prompt)
-        return prompt + carets.gap_before(self.model, prompt, "a")
+        prompt = as_training_lines(self.model, prompt)
+        reading = self._read(prompt)
+        if is_word_begun:
+            return reading
+        if needs_line_end(reading.context):
+            return self._read(prompt + "\n", keep=prompt)
+        return self._read(prompt + carets.gap_before(self.model, prompt, "a"), keep=prompt)
 
     def _read(self, prompt: str, keep: str | None = None) -> Reading:
         """Have the model read `prompt`, going on from the longest part that it has read already.
