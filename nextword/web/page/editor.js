@@ -4,6 +4,7 @@ import { load, save, watch } from "./storage.js";
 import { difference, UndoHistory } from "./undo.js";
 
 const HISTORY_INPUTS = { historyUndo: "undo", historyRedo: "redo" };
+const OTHER_TAB = "otherTab"; // a kind of input, whose runs are undone together
 const RUNNING_INPUTS = ["insertText", "deleteContentBackward", "deleteContentForward"];
 
 /**
@@ -128,7 +129,8 @@ export class Editor extends EventTarget {
   }
 
   #adopt(text, caret) {
-    this.#history.endStep(this.box.value);
+    if (this.#lastInput !== OTHER_TAB) this.#history.endStep(this.box.value);
+    this.#lastInput = OTHER_TAB;
     this.box.value = text;
     this.box.setSelectionRange(caret, caret);
     this.#announceEdit();
