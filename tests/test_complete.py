@@ -77,6 +77,7 @@ def words(session, text, **options):
         ("the report by e-", "the report by e-mail"),
         ("a half-beau", "a half-beautiful"),
         ("that they don’", "that they don’t"),
+        ("THE TRAIN TO L", "THE TRAIN TO LONDON"),
         ("I am cold. Pl", "I am cold. Please"),
         ("😀 a very baeut", "😀 a very beautiful"),
         ("if you have any qestio", "if you have any questions"),
@@ -111,6 +112,12 @@ def test_every_kind_of_model_completes(models, name):
     session = nextword.load(models(name)).session()
     assert words(session, "the owl often h")[0] == "hoots"
     assert words(session, "the bee often h")[0] == "hums"
+
+
+def test_an_address_is_completed_without_a_space_or_a_capital(model):
+    session = model().session()
+    session.learn(["Write to jo@example.org today"] * 2)
+    assert words(session, "Write to jo@example.")[0] == "org"
 
 
 def test_suggestions_are_distinct_words(model):

@@ -8,6 +8,7 @@ from nextword.tasks.complete.prose import (
     LONGEST_WORD,
     UNSPACED_LETTER,
     WORD,
+    ends_inside_address,
     ends_sentence,
     is_unspaced,
     letter_case,
@@ -16,6 +17,7 @@ from nextword.tasks.words import lexicon
 from nextword.text.tokenizers import pattern
 
 NEARBY = 300  # characters before a word that can bear on its case and spacing
+SHORTEST_SHOUT = 6  # capitals in a line with no small letters, which then goes on in capitals
 _HALF_TYPED = rf"(?r){WORD}(?:(?<!s)['’])?"  # matched backwards from the caret
 _REST_OF_WORD = rf"['’]?{WORD}"
 _COMPOUND = rf"(?r)(?:{WORD}-)+"
@@ -76,6 +78,9 @@ def in_case(model: Model, word: str, place: Place) -> str:
     prefix, fold = place.prefix, model.tokenizer.fold
     if "’" in prefix or ("’" in place.before and "'" not in prefix):
         word = word.replace("'", "’")
+    line = place.before.rpartition("\n")[2] + prefix
+    if prefix.isupper() and line.isupper() and sum(map(str.isupper, line)) >= SHORTEST_SHOUT:
+        return word.upper()
     if prefix and word.startswith(prefix):
         return word
     if len(prefix) > 1 and prefix.isupper() and prefix[1].isalpha():
@@ -104,7 +109,8 @@ def as_edit(model: Model, words: str, place: Place) -> tuple[str, int, int]:
 
 def gap_before(model: Model, text: str, word: str) -> str:
     """A space, if `word` needs one to follow `text`."""
-    return " " if model.tokenizer.space_between(text, word) else ""
+    is_spaced = model.tokenizer.space_between(text, word) and not ends_inside_address(text)
+    return " " if is_spaced else ""
 
 
 def _is_next_word(model: Model, place: Place) -> bool:

@@ -23,9 +23,9 @@ UNIGRAM_PRIOR = 5.0
 HALF_WEIGHT_AGE = 80  # tokens
 LASTING_WEIGHT = 0.03  # of a use, however old
 
-MOST_USES = 400  # of a word, the latest, that a query looks at
+MOST_USES = 300  # of a word, the latest, that a query looks at
 MOST_DATED_USES = 10  # of a word, the latest, whose age counts towards its unigram weight
-RECENT_TOKENS = 50
+RECENT_TOKENS = 200
 NEW_TEXT = "\n"
 _BEFORE_A_CAPITAL = {NEW_TEXT, *SENTENCE_MARKS, ":", '"', "“", "(", "-", "*"}
 
@@ -38,7 +38,7 @@ class Spelling(NamedTuple):
 class Forecast(NamedTuple):
     """Next-token probabilities, interpolated over context lengths as in Witten-Bell smoothing."""
 
-    followers: dict[str, float]  # for the tokens that have followed this context
+    followers: dict[str, float]  # the tokens that have followed this context, likeliest first
     unigram_scale: float  # times `History.weight` gives each word's further probability
     model_share: float  # what is left for the model
 
@@ -51,19 +51,21 @@ class History:
         self.forms: list[str] = []
         self.keys: list[str] = []
         self.uses: dict[str, list[int]] = {}
-        self._by_initial: dict[str, list[str]] = defaultdict(list)  # sorted keys
+        self._by_opening: dict[str, list[str]] = defaultdict(list)  # sorted, by first two letters
+        self._forecasts: dict[tuple[str, ...], Forecast] = {}  # valid until the next change
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def extend(self, tokens: Iterable[str]) -> None:
+        self._forecasts.clear()
         for token in tokens:
             if token[0] == "\n" or len(token) > LONGEST_WORD:
                 token = NEW_TEXT
             key = sys.intern(self.fold(token) or NEW_TEXT)
             if key not in self.uses:
                 self.uses[key] = []
-                bisect.insort(self._by_initial[key[0]], key)
+                bisect.insort(self._by_opening[key[:2]], key)
             self.uses[key].append(len(self.keys))
             self.keys.append(key)
             self.forms.append(sys.intern(token))
@@ -73,17 +75,23 @@ class History:
 
     def truncate(self, length: int) -> None:
         """Take back all but the first `length` tokens."""
+        self._forecasts.clear()
         for key in self.keys[length:]:
             self.uses[key].pop()
             if not self.uses[key]:
                 del self.uses[key]
-                keys = self._by_initial[key[0]]
+                keys = self._by_opening[key[:2]]
                 del keys[bisect.bisect_left(keys, key)]
         del self.keys[length:], self.forms[length:]
 
     def forecast(self, more: Sequence[str] = ()) -> Forecast:
         """For the token after the whole history and `more` keys."""
-        context = [*self.keys[-len(MATCH_SHARES) :], *more] or [NEW_TEXT]
+        context = (NEW_TEXT, *self.keys[-len(MATCH_SHARES) :], *more)
+        if context not in self._forecasts:
+            self._forecasts[context] = self._forecast(context)
+        return self._forecasts[context]
+
+    def _forecast(self, context: Sequence[str]) -> Forecast:
         size = len(self)
         total = LASTING_WEIGHT * size + HALF_WEIGHT_AGE * math.log1p(size / HALF_WEIGHT_AGE)
         unigram_scale = UNIGRAM_SHARE / (total + UNIGRAM_PRIOR)
@@ -104,6 +112,7 @@ class History:
                 followers[word] = followers.get(word, 0) + scale * weight
             unigram_scale *= kept
             model_share *= kept
+        followers = dict(sorted(followers.items(), key=lambda item: -item[1]))
         return Forecast(followers, unigram_scale, model_share)
 
     def weight(self, key: str) -> float:
@@ -114,10 +123,11 @@ class History:
         return undated + sum(_recency(len(self.keys) - at) for at in dated)
 
     def beginning(self, prefix: str, count: int) -> set[str]:
-        """Of the keys that begin with `prefix`, the `count` most used and the `count` latest."""
-        if not prefix:
-            return set(self.keys[-RECENT_TOKENS:])
-        keys = self._by_initial.get(prefix[0], [])
+        """Some keys that begin with `prefix`: the latest and, from two letters, the most used."""
+        if len(prefix) < 2:
+            recent = dict.fromkeys(reversed(self.keys[-RECENT_TOKENS:]))
+            return set([key for key in recent if key.startswith(prefix)][:count])
+        keys = self._by_opening.get(prefix[:2], [])
         low, high = (bisect.bisect_left(keys, prefix + end) for end in ("", chr(sys.maxunicode)))
         commonest = heapq.nlargest(count, keys[low:high], lambda key: len(self.uses[key]))
         latest = heapq.nlargest(count, keys[low:high], lambda key: self.uses[key][-1])

@@ -18,6 +18,7 @@ NEARLY_ALL = 0.99
 SENTENCE_MARKS = (".", "!", "?", "。", "！", "？")
 _CLOSERS = r"['\"’”)\]」』）]{0,3}"
 _SENTENCE_END = rf"(?:[.!?](?<!\b(?:{TITLE}|\p{{Lu}}\.)|\.\.)|[。！？]){_CLOSERS}"
+_UNFINISHED_ADDRESS = r"(?r)(?:@|://|\bwww\.)(?:[\w\-]+\.)?"
 _WRAPPED_LINE = 50  # characters; a shorter line was probably ended on purpose
 _SOFT_BREAK = (
     rf"\n(?<=\S[^\S\n]?\n)(?<![.!?:。！？：]{_CLOSERS}[^\S\n]?\n)"
@@ -32,7 +33,13 @@ def is_unspaced(text: str) -> bool:
 
 def ends_sentence(text: str) -> bool:
     """Whether `text` ends with a sentence's closing mark, white space apart."""
-    return bool(pattern(rf"{_SENTENCE_END}\s*$").search(text, max(0, len(text) - LONGEST_WORD)))
+    end = text[-LONGEST_WORD:]
+    return bool(pattern(rf"{_SENTENCE_END}\s*$").search(end)) and not ends_inside_address(end)
+
+
+def ends_inside_address(text: str) -> bool:
+    """Whether `text` ends in an e-mail or web address that has yet to be finished."""
+    return bool(pattern(_UNFINISHED_ADDRESS).match(text[-LONGEST_WORD:]))
 
 
 def as_training_lines(model: Model, text: str) -> str:

@@ -17,7 +17,7 @@ WRONG_CASE = 0.03  # how often a word's first or second letter is typed in the o
 TYPO = 2e-4  # how often a prefix has one particular typo
 SHORTEST_WITH_TYPO = 3  # letters
 LIKELIEST_TYPO_WORD = 0.02  # a guess at the top probability among the words that a typo could mean
-UNSEEN_WORD = 1e-8  # the probability of a word with this prefix that neither part knows
+UNSEEN_WORD = 1e-10  # the probability of a word with this prefix that neither part knows
 
 
 class Guess(NamedTuple):
@@ -50,8 +50,8 @@ class Ranker:
         """
         key = self.history.fold(prefix)
         modelled = self.reading.next_word.top(count + SPARE_CANDIDATES, prefix, words_only=True)
-        learnt = self.history.beginning(key, count)
-        learnt.update(word for word in self.forecast.followers if word.startswith(key))
+        followers = [word for word in self.forecast.followers if word.startswith(key)]
+        learnt = {*followers[: 2 * count], *self.history.beginning(key, 2 * count)}
         guesses = self._interpolate(modelled, learnt, prefix, free_capital)
         best = max((guess.prob for guess in guesses.values()), default=0)
         if len(key) >= SHORTEST_WITH_TYPO and key.isalpha() and best < TYPO * LIKELIEST_TYPO_WORD:
@@ -76,7 +76,8 @@ class Ranker:
         words = typos.near_words(self.model, prefix, count + SPARE_CANDIDATES)
         logprobs = self.reading.next_word.logprobs(words).tolist() if words else []
         modelled = list(zip(words, logprobs, strict=True))
-        learnt = {word for word in self.history.beginning(key[0], 100) if typos.is_near(key, word)}
+        alike = self.history.beginning(key[:2], SPARE_CANDIDATES) | self.history.beginning("", 100)
+        learnt = {word for word in alike if typos.is_near(key, word)}
         guesses = self._interpolate(modelled, learnt, prefix, free_capital)
         return {key: Guess(word, TYPO * prob) for key, (word, prob) in guesses.items()}
 

@@ -35,7 +35,8 @@ class Suggester:
         free_capital = place.prefix[:1].isupper() and carets.starts_sentence(place)
         guesses = ranker.rank(place.prefix, top, free_capital)
         if stem := carets.possible_stem(self.model, place):
-            guesses = self._with_longer_words(guesses, text, place, stem, top)
+            endings = self._endings(text, place, stem, top)
+            guesses = self._merged(guesses, endings, ranker.forecast.model_share)
         if not guesses:
             return []
 
@@ -54,22 +55,25 @@ class Suggester:
         words = [written(guess) for key, guess in guesses.items() if key in chosen]
         return sorted(words + phrase, key=lambda guess: -guess.prob)
 
-    def _with_longer_words(
-        self, guesses: dict[str, Guess], text: str, place: Place, stem: str, top: int
-    ) -> dict[str, Guess]:
-        """Add the endings of the model's words that begin with `stem`, just before the place."""
+    def _endings(self, text: str, place: Place, stem: str, top: int) -> list[Guess]:
+        """The rest of the model's words that begin with `stem`, which is just before the place."""
         reading = self._read_before(text, place.start - len(stem), is_word_begun=True)
         longer = Ranker(reading, History(self.fold)).rank(stem + place.prefix, top)
-        endings = [
+        return [
             Guess(word[len(stem) :], prob)
             for key, (word, prob) in longer.items()
             if key.startswith(self.fold(stem)) and len(word) > len(stem)
         ]
-        left = 1 - sum(prob for _, prob in endings)
-        merged = {key: Guess(word, left * prob) for key, (word, prob) in guesses.items()}
+
+    def _merged(
+        self, guesses: dict[str, Guess], endings: list[Guess], share: float
+    ) -> dict[str, Guess]:
+        """The endings get up to `share` of the probability, and the guesses the rest."""
+        rest = 1 - share * sum(prob for _, prob in endings)
+        merged = {key: Guess(word, rest * prob) for key, (word, prob) in guesses.items()}
         for word, prob in endings:
             key = self.fold(word)
-            merged[key] = Guess(word, prob + (merged[key].prob if key in merged else 0))
+            merged[key] = Guess(word, share * prob + (merged[key].prob if key in merged else 0))
         return dict(sorted(merged.items(), key=lambda item: -item[1].prob))
 
     def _names(self, ranker: Ranker, guesses: dict[str, Guess], prefix: str) -> list[str]:
