@@ -16,8 +16,8 @@ from nextword.tasks.complete.prose import LONGEST_WORD, SENTENCE_MARKS, TOKEN
 from nextword.text.tokenizers import pattern
 
 # These were tuned for keystroke savings on e-mail that no reported figure uses.
-UNIGRAM_SHARE = 0.06  # of the probability, at most
-MATCH_SHARES = (0.15, 0.4, 0.6, 0.7, 0.8)  # at most, for what followed the last 1, 2, ... tokens
+UNIGRAM_SHARE = 0.04  # of the probability, at most
+MATCH_SHARES = (0.1, 0.3, 0.6, 0.7, 0.8)  # at most, for what followed the last 1, 2, ... tokens
 MATCH_PRIOR = 1.5  # a context gets half of its share when its uses weigh this much
 UNIGRAM_PRIOR = 5.0
 HALF_WEIGHT_AGE = 80  # tokens

@@ -90,6 +90,8 @@ class Ranker:
         likeliest: dict[str, tuple[float, str]] = {}
         is_shouted = letter_case(self.model) == "upper"
         for form, logprob in modelled:
+            if not prefix and not form[0].isalpha():
+                continue  # a guessed number is seldom right, and is easy to accept by mistake
             form = form.lower() if is_shouted else form
             key = self.history.fold(form)
             prob = math.exp(logprob) * _case_fit(form, prefix, free_capital)
