@@ -5,7 +5,6 @@ import ctypes.util
 import json
 import random
 import re
-import shutil
 import statistics
 import subprocess
 import time
@@ -136,6 +135,7 @@ def main() -> None:
         train="JSONL messages that the models were trained on",
         test="JSONL messages to type",
         folder="a folder of models to measure",
+        parts=("models", "presage"),
     )
     fitting = [text for text in read_messages(flags.test) if SHORTEST <= len(text) <= LONGEST]
     messages = random.Random(0).sample(fitting, SAMPLE_SIZE)
@@ -143,7 +143,7 @@ def main() -> None:
     report("Messages", f"{len(messages)}, of which {len(repeats)} repeat training text")
     long_text = "\n".join(read_messages(flags.train))[:LONG_TEXT] + "\n"
 
-    for path in sorted(flags.folder.iterdir()):
+    for path in sorted(flags.folder.iterdir()) if "models" in flags.parts else ():
         model = nextword.load(path)
         session, typed = model.session(), {}
         for message in messages:
@@ -153,7 +153,7 @@ def main() -> None:
         suggest = words_from(model.session())
         late = [type_message(message, suggest, long_text) for message in messages[:10]]
         report(f"  after {LONG_TEXT:,} characters", latency(late))
-    if shutil.which("text2ngram"):
+    if "presage" in flags.parts:
         suggest = presage(flags.train)
         summarise("Presage", {text: type_message(text, suggest) for text in messages}, repeats)
 

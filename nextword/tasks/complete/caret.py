@@ -88,7 +88,7 @@ def in_case(model: Model, word: str, place: Place) -> str:
     if prefix[:1].isupper():
         # The typed capital is kept if it fits, since `str.upper` would not give the Turkish İ.
         return (prefix[0] if fold(prefix[0]) == fold(word[0]) else word[0].upper()) + word[1:]
-    uses_capitals = letter_case(model) == "mixed" or place.before != place.before.lower()
+    uses_capitals = letter_case(lexicon(model)) == "mixed" or place.before != place.before.lower()
     if not prefix and uses_capitals and word.islower() and starts_sentence(place):
         return word[0].upper() + word[1:]
     return word

@@ -6,6 +6,7 @@ SQLite's transactions are what make a profile safe against a kill and against tw
 import contextlib
 import os
 import sqlite3
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -34,6 +35,7 @@ class Profile:
             self.database = sqlite3.connect(
                 self.path, LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
             )
+            weakref.finalize(self, self.database.close)
             self.database.execute("PRAGMA secure_delete = ON")  # overwrite what is forgotten
             self.database.execute("PRAGMA temp_store = MEMORY")
             if self._format() == 0:

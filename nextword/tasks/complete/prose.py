@@ -5,8 +5,9 @@ import math
 
 from nextword.models.base import Model
 from nextword.tasks.context import Context
-from nextword.tasks.words import lexicon
+from nextword.tasks.words import Lexicon, lexicon
 from nextword.text.tokenizers import TITLE, UNSPACED, pattern
+from nextword.text.vocab import Vocab
 
 LETTER = rf"[\w--[{UNSPACED}]]"
 UNSPACED_LETTER = rf"[\w&&[{UNSPACED}]]"
@@ -49,7 +50,7 @@ def as_training_lines(model: Model, text: str) -> str:
     ends its line. Only white space is exchanged, so every offset still holds.
     """
     text = pattern(_SOFT_BREAK).sub(" ", text)
-    if has_sentence_lines(model):
+    if has_sentence_lines(model.vocab):
         text = pattern(rf"{_SENTENCE_END}\K (?!\s*\n| *\p{{Ll}})").sub("\n", text)
     return text
 
@@ -60,22 +61,21 @@ def needs_line_end(context: Context) -> bool:
     if text[-1:].isspace() or not ends_sentence(text):
         return False
     if not lexicon(model).forms(text[-1]):
-        return has_sentence_lines(model)
+        return has_sentence_lines(model.vocab)
     return context.next_word().line_end > math.log(0.5)
 
 
 @functools.lru_cache(8)
-def has_sentence_lines(model: Model) -> bool:
+def has_sentence_lines(vocab: Vocab) -> bool:
     """Whether most sentences of the training text ended a line. An ARPA file is taken to be so."""
-    vocab = model.vocab
     marks = [id for id, word in enumerate(vocab.words) if word.endswith(SENTENCE_MARKS)]
     return bool(2 * vocab.counts[vocab.eos] >= vocab.counts[marks].sum())
 
 
 @functools.lru_cache(8)
-def letter_case(model: Model) -> str:
+def letter_case(known: Lexicon) -> str:
     """`lower` or `upper`, if nearly all of the model's words are in that case; or `mixed`."""
-    words = [word for word in lexicon(model).counts if word.lower() != word.upper()]
+    words = [word for word in known.counts if word.lower() != word.upper()]
     for case, is_in_case in {"lower": str.islower, "upper": str.isupper}.items():
         if sum(map(is_in_case, words)) >= NEARLY_ALL * len(words):
             return case

@@ -12,7 +12,7 @@ from nextword.tasks.complete.prose import letter_case
 from nextword.tasks.context import Context
 from nextword.tasks.words import NextWord, lexicon
 
-SPARE_CANDIDATES = 12  # asked of the model, since case twins merge and the history reorders them
+SPARE_CANDIDATES = 8  # asked of the model, since case twins merge and the history reorders them
 WRONG_CASE = 0.03  # how often a word's first or second letter is typed in the other case
 TYPO = 2e-4  # how often a prefix has one particular typo
 SHORTEST_WITH_TYPO = 3  # letters
@@ -41,7 +41,7 @@ class Ranker:
 
     def __init__(self, reading: Reading, history: History, more: Sequence[str] = ()) -> None:
         self.reading, self.history, self.forecast = reading, history, history.forecast(more)
-        self.model = reading.context.model
+        self.lexicon = lexicon(reading.context.model)
 
     def rank(self, prefix: str, count: int, free_capital: bool = False) -> dict[str, Guess]:
         """Guesses by their folded words, best first. With a prefix, probabilities are given it.
@@ -73,7 +73,7 @@ class Ranker:
 
     def _despite_typo(self, prefix: str, count: int, free_capital: bool) -> dict[str, Guess]:
         key = self.history.fold(prefix)
-        words = typos.near_words(self.model, prefix, count + SPARE_CANDIDATES)
+        words = typos.near_words(self.lexicon, prefix, count + SPARE_CANDIDATES)
         logprobs = self.reading.next_word.logprobs(words).tolist() if words else []
         modelled = list(zip(words, logprobs, strict=True))
         alike = self.history.beginning(key[:2], SPARE_CANDIDATES) | self.history.beginning("", 100)
@@ -88,7 +88,7 @@ class Ranker:
         followers, unigram_scale, model_share = self.forecast
         probs: dict[str, float] = defaultdict(float)
         likeliest: dict[str, tuple[float, str]] = {}
-        is_shouted = letter_case(self.model) == "upper"
+        is_shouted = letter_case(self.lexicon) == "upper"
         for form, logprob in modelled:
             if not prefix and not form[0].isalpha():
                 continue  # a guessed number is seldom right, and is easy to accept by mistake
@@ -101,7 +101,7 @@ class Ranker:
         for key in learnt | (forms.keys() & self.history.uses.keys()):
             if key[0].isalpha() or (prefix and key[0].isdigit()):
                 own = self._users_form(key)
-                if key not in forms or (own not in lexicon(self.model).counts and own != key):
+                if key not in forms or (own not in self.lexicon.counts and own != key):
                     forms[key] = own
                 prob = followers.get(key, 0) + unigram_scale * self.history.weight(key)
                 probs[key] += prob * _case_fit(own, prefix, free_capital)
@@ -110,16 +110,16 @@ class Ranker:
     def _users_form(self, key: str) -> str:
         """Truecasing: a capital that only ever began a sentence is dropped from a known word."""
         form, is_deliberate = self.history.spelling(key)
-        known = [] if is_deliberate else lexicon(self.model).forms(key)
+        known = [] if is_deliberate else self.lexicon.forms(key)
         if not known:
             return form
-        return key if letter_case(self.model) == "upper" or key in known[:2] else known[0]
+        return key if letter_case(self.lexicon) == "upper" or key in known[:2] else known[0]
 
     def is_name(self, key: str) -> bool:
         """Whether the user has written this word as a name, or the model lacks it."""
         if key not in self.history.uses:
             return False
-        return not self._users_form(key).islower() or not lexicon(self.model).forms(key)
+        return not self._users_form(key).islower() or not self.lexicon.forms(key)
 
 
 def _case_fit(form: str, prefix: str, free_capital: bool) -> float:

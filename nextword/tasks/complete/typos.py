@@ -7,19 +7,18 @@ from collections import defaultdict
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from nextword.models.base import Model
-from nextword.tasks.words import lexicon
+from nextword.tasks.words import Lexicon
 
 COMMONEST = 30_000  # words, which are all that a typo is corrected to
 
 
-def near_words(model: Model, prefix: str, count: int) -> list[str]:
+def near_words(lexicon: Lexicon, prefix: str, count: int) -> list[str]:
     """The commonest words that begin one insertion, deletion, change or swap from `prefix`."""
-    fold = model.tokenizer.fold
-    ranked, key = _ranked_words(model), fold(prefix)
+    fold = lexicon.tokenizer.fold
+    ranked, key = _ranked_words(lexicon), fold(prefix)
     ranks: set[int] = set()
     for length in (len(key) - 1, len(key), len(key) + 1):
-        openings, owners = _openings(model, length)
+        openings, owners = _openings(lexicon, length)
         found = process.extract(key, openings, scorer=OSA.distance, score_cutoff=1, limit=None)
         ranks.update(rank for _, _, index in found for rank in owners[index][:count])
     words = (ranked[rank] for rank in heapq.nsmallest(2 * count, ranks))
@@ -33,17 +32,17 @@ def is_near(prefix: str, key: str) -> bool:
 
 
 @functools.lru_cache(8)
-def _ranked_words(model: Model) -> list[str]:
-    counts = lexicon(model).counts
+def _ranked_words(lexicon: Lexicon) -> list[str]:
+    counts = lexicon.counts
     words = [word for word in counts if word[0].isalpha()]
     return sorted(words, key=counts.__getitem__, reverse=True)[:COMMONEST]
 
 
 @functools.lru_cache(128)
-def _openings(model: Model, length: int) -> tuple[list[str], list[list[int]]]:
+def _openings(lexicon: Lexicon, length: int) -> tuple[list[str], list[list[int]]]:
     """The distinct beginnings of that length, and for each the ranks of the words that have it."""
     owners = defaultdict(list)
-    for rank, word in enumerate(_ranked_words(model)):
+    for rank, word in enumerate(_ranked_words(lexicon)):
         if len(word) >= length:
-            owners[model.tokenizer.fold(word[:length])].append(rank)
+            owners[lexicon.tokenizer.fold(word[:length])].append(rank)
     return list(owners), list(owners.values())
