@@ -1,5 +1,6 @@
 """Completion: exact edits, learning, and profiles."""
 
+import json
 import os
 import shutil
 import sqlite3
@@ -8,7 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from conftest import ROOT
+from conftest import ROOT, script
 from hypothesis import given
 from hypothesis import strategies as st
 from served import LETTERS, count_model
@@ -254,3 +255,10 @@ def test_the_commands(run):
     assert run("complete", "counts", "the Zo")[0] == ""
     run("forget", "counts", "Zorblax", "--profile", "p")
     assert run("complete", "counts", "the Zo", "--profile", "p")[0] == ""
+
+
+def test_offsets_fit_standard_input_as_it_was_sent(models):
+    text = "the cat\r\nthe owl often ho"
+    done = script("nextword", "complete", models("counts"), "-", "--json", input=text)
+    edit = json.loads(done.stdout)["completions"][0]
+    assert (edit["text"], text[edit["start"] : edit["end"]]) == ("hoots", "ho")

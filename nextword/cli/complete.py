@@ -3,9 +3,10 @@
 from argparse import Namespace
 
 from nextword.api import load
-from nextword.cli.flags import Commands, Input, typed_text
+from nextword.cli.flags import Commands, Input
 from nextword.console import log, to_json, typed
 from nextword.text.documents import Reader, read_prose
+from nextword.text.reading import decode, read_bytes
 
 PROFILE_HELP = "the folder that keeps one user's learnt words and phrases"
 
@@ -29,7 +30,9 @@ def add_commands(commands: Commands) -> None:
 
 def complete(flags: Namespace) -> None:
     """Complete the word at the caret, or suggest the next."""
-    text = typed_text(flags.text, flags)
+    text = " ".join(flags.text)
+    if text == "-":  # read exactly, since the offsets must fit the caller's own copy
+        text = "".join(decode(read_bytes("-"), "-", flags.encoding, exact=True))
     completions = load(flags.model).session(flags.profile).complete(text, flags.top, flags.caret)
     if flags.json:
         print(to_json({"completions": completions}))
