@@ -31,6 +31,7 @@ BYTE_TOKENS = {f"<0x{byte:02X}>": bytes([byte]) for byte in range(256)}
 MAX_MODEL_BYTES = 100_000_000  # the largest published models have 5 MB
 MAX_TRAINING_PART = 100  # characters; a longer run is cut up for training
 CHARACTER_COVERAGE = 0.9999  # rarer characters are spelled in bytes
+SIZE_FACTOR = 6  # a network learns sooner from fewer, longer tokens; count models hardly care
 MIN_SIZE, MAX_SIZE = 500, 32_000
 # SentencePiece treats the start of its input specially, in a way that depends on the model. So
 # input is put after this private-use character, whose own tokens are then left off.
@@ -39,8 +40,8 @@ GUARD = "\ue000"
 
 def suitable_size(characters: int) -> int:
     """The number of subwords for a text of this length. It grows as the text's vocabulary does
-    (Heaps' law), and is about 8,000 for ten million characters."""
-    return min(max(round(2.5 * math.sqrt(characters)), MIN_SIZE), MAX_SIZE)
+    (Heaps' law), and is about 19,000 for ten million characters."""
+    return min(max(round(SIZE_FACTOR * math.sqrt(characters)), MIN_SIZE), MAX_SIZE)
 
 
 @dataclass(frozen=True)
