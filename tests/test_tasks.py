@@ -170,3 +170,11 @@ def test_infer_answers_each_line_before_the_next_is_sent(models):
             answers.append(process.stdout.readline())
         watchdog.cancel()
     assert answers == ["hoots\n", "barks\n"]
+
+
+def test_infer_says_what_is_missing_without_paddle():
+    code = "import sys; sys.modules['paddle'] = None; import infer; infer.main()"
+    command = [sys.executable, "-c", code, "--model", ROOT / "tests/saved/format-1/rnn"]
+    run = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
+    assert run.returncode == 2 and "paddlepaddle" in run.stderr.lower()
+    assert run.stderr.count("\n") == 1

@@ -18,7 +18,7 @@ import nextword
 from nextword.store.networks import export_onnx
 from nextword.tasks.generate import GenerationConfig, write
 from nextword.tasks.predict import predict_batch, read_contexts
-from nextword.tasks.words import lexicon, word_logprobs
+from nextword.tasks.words import lexicon
 
 # The true chance of each word after "the". Several begin alike.
 NOUNS = {"cat": 0.4, "category": 0.25, "cat's": 0.15, "catalogue": 0.1, "dog": 0.06, "Cat": 0.04}
@@ -93,14 +93,13 @@ def test_marks_and_line_ends_are_told_from_words(model):
 
 
 def test_the_lexicon_lists_and_encodes_whole_words(model):
-    core, words = model.core, lexicon(model.core)
+    words = lexicon(model.core)
     assert (words.counts["category"], words.forms("CAT")) == (250, ["cat", "Cat"])
     assert words.beginning("cate") == ["category"] and "<eos>" not in words.counts
     line = ["", "see", "the", "cat's", ",", "then", "go", "."]
     ids = [id for pair in itertools.pairwise(line) for id in words.ids_after(*pair)]
     assert ids == model.context("see the cat's, then go.").prompt.ids
-    context = model.context("see the")
-    [scores] = word_logprobs(core, [context.state], [context.prompt.ids], [["dog", "cats"]])
+    scores = model.context("see the").next_word().logprobs(["dog", "cats"])
     assert math.exp(scores[0]) == pytest.approx(0.06, abs=0.01)
     assert (scores[1] == -np.inf) == words.closed
 

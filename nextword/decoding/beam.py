@@ -1,8 +1,7 @@
 """Beam search, for many prompts at once."""
 
-import heapq
-import itertools
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -75,29 +74,25 @@ def _best_extensions(
     model: Model, live: list[_Hypothesis], width: int, processor: Processor
 ) -> dict[int, list[_Extension]]:
     """The `width` best for each prompt. Only a bounded batch of distributions is held at once."""
-    best: dict[int, list[_Extension]] = {}
+    best: dict[int, list[_Extension]] = defaultdict(list)
     rows = max(1, CELLS // len(model.vocab))
     for at in range(0, len(live), rows):
         batch = live[at : at + rows]
         logprobs = model.next_logprobs([hypothesis.state for hypothesis in batch])
-        first = 0
-        for prompt, grouped in itertools.groupby(batch, attrgetter("prompt")):
-            group = list(grouped)
-            found = _extend(group, logprobs[first : first + len(group)], width, processor)
-            candidates = [*best.get(prompt, ()), *found]
-            best[prompt] = heapq.nlargest(width, candidates, attrgetter("score"))
-            first += len(group)
+        for parent, row in zip(batch, logprobs, strict=True):
+            kept, so_far = best[parent.prompt], parent.beam.logprob
+            scores = row.copy()
+            processor(parent.beam.ids, scores)
+            if len(kept) < width:
+                ids = largest(scores, width)
+            else:  # only what beats the worst that is kept, which is soon very little
+                ids = np.flatnonzero(scores > kept[-1].score - so_far)
+                ids = ids[largest(scores[ids], width)] if len(ids) > width else ids
+            kept += [
+                _Extension(so_far + scores.item(id), so_far + row.item(id), parent, id)
+                for id in ids.tolist()
+            ]
+            if len(ids):
+                kept.sort(key=attrgetter("score"), reverse=True)
+                del kept[width:]
     return best
-
-
-def _extend(
-    group: list[_Hypothesis], logprobs: np.ndarray, width: int, processor: Processor
-) -> Iterator[_Extension]:
-    scores = logprobs.astype(np.float64)
-    for hypothesis, row in zip(group, scores, strict=True):
-        processor(hypothesis.beam.ids, row)
-        row += hypothesis.beam.logprob
-    for index in largest(scores.ravel(), width).tolist():
-        place, id = divmod(index, scores.shape[1])
-        logprob = group[place].beam.logprob + float(logprobs[place, id])
-        yield _Extension(float(scores[place, id]), logprob, group[place], id)

@@ -4,13 +4,12 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from nextword.decoding.topk import largest
 from nextword.models.base import Model
 from nextword.tasks.bans import make_bans
 from nextword.tasks.context import Context, read_contexts
 from nextword.tasks.words import Lexicon, NextWord, lexicon, next_words, token_lexicon
 
-__all__ = ["Candidate", "Context", "largest", "predict", "predict_batch", "read_contexts"]
+__all__ = ["Candidate", "Context", "predict", "predict_batch", "read_contexts"]
 
 
 class Candidate(NamedTuple):

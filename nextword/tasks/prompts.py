@@ -1,6 +1,5 @@
 """Typed text, read leniently: a model should not be stumped by a capital or a comma."""
 
-import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
@@ -103,11 +102,3 @@ def _as_known(model: HasVocab, span: Span, text: str | None = None) -> Iterator[
         if known or len(parts) == 1 or any(map(str.isalnum, word)):
             yield Span(known or word, start + parts[at].start, start + parts[at + size - 1].end)
         at += size
-
-
-@functools.lru_cache(8)
-def by_lower_case(vocab: Vocab) -> dict[str, list[int]]:  # until its callers use Lexicon.forms
-    ids: dict[str, list[int]] = {}
-    for id, word in enumerate(vocab.words):
-        ids.setdefault(word.lower(), []).append(id)
-    return ids

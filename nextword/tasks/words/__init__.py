@@ -7,9 +7,7 @@ follows some text. All log-probabilities are natural logs.
 import weakref
 from collections.abc import Sequence
 
-import numpy as np
-
-from nextword.models.base import Model, Sequences, State
+from nextword.models.base import Model, State
 from nextword.tasks.words.lexicon import Lexicon, SpelledLexicon
 from nextword.tasks.words.next_word import NextToken, NextWord
 from nextword.tasks.words.search import NextSpelledWord
@@ -21,7 +19,6 @@ __all__ = [
     "lexicon",
     "next_words",
     "token_lexicon",
-    "word_logprobs",
 ]
 
 _TOKENS: weakref.WeakKeyDictionary[Model, Lexicon] = weakref.WeakKeyDictionary()
@@ -63,19 +60,3 @@ def next_words(
         NextSpelledWord(words, row, model, state, history)
         for row, state, history in zip(rows, states, histories, strict=True)
     ]
-
-
-def word_logprobs(
-    model: Model,
-    states: Sequence[State],
-    histories: Sequence[Sequence[int]],
-    candidates: Sequence[Sequence[str]],
-) -> list[np.ndarray]:
-    """For each state, `NextWord.logprobs` of its candidates; cheaper where a word is a token."""
-    if not lexicon(model).closed:
-        following = next_words(model, states, histories)
-        return [word.logprobs(own) for word, own in zip(following, candidates, strict=True)]
-    ids = Sequences.of([model.vocab.encode(words) for words in candidates])
-    logprobs = model.candidate_logprobs(states, ids)
-    logprobs[ids.ids == model.vocab.unk] = -np.inf
-    return ids.split(logprobs)

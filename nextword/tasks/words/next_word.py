@@ -13,7 +13,6 @@ class NextWord(ABC):
     """Keeps the model's output, so that many questions about one context share its cost."""
 
     line_end: float  # the log-probability of `<eos>`
-    unknown: float  # and of `<unk>`
 
     @abstractmethod
     def top(
@@ -38,7 +37,7 @@ class NextToken(NextWord):
 
     def __init__(self, lexicon: Lexicon, row: np.ndarray) -> None:
         self.lexicon, self.row = lexicon, row
-        self.line_end, self.unknown = row.item(lexicon.vocab.eos), row.item(lexicon.vocab.unk)
+        self.line_end = row.item(lexicon.vocab.eos)
         row[lexicon.hidden] = -np.inf
 
     def top(

@@ -109,7 +109,7 @@ class NextSpelledWord(NextWord):
         if self.after_word:  # condition on that word having ended
             [endings] = self._endings([((), last)])
             row[:] = np.log(np.maximum(endings, TINY) / max(endings.sum(), TINY))
-        self.line_end, self.unknown = row.item(lexicon.vocab.eos), row.item(lexicon.vocab.unk)
+        self.line_end = row.item(lexicon.vocab.eos)
 
     def top(
         self, count: int, prefix: str = "", words_only: bool = False, banned: Collection[str] = ()
