@@ -11,6 +11,6 @@ MAX_BEAM = 1024
 class DecodeSettings(Options):
     """The limits of the search, and the strength of hotwords."""
 
-    beam_size: int = option(32, "prefixes kept after each frame", 1, MAX_BEAM)
-    beam_threshold: float = option(14.0, "drop prefixes this many nats below the best", 0.1, 1000)
+    beam_size: int = option(64, "prefixes kept after each frame", 1, MAX_BEAM)
+    beam_threshold: float = option(12.0, "drop prefixes this many nats below the best", 0.1, 1000)
     hotword_weight: float = option(4.0, "added to the score for each word of a hotword", 0, 1000)
