@@ -25,7 +25,9 @@ from nextword.tasks.wer import error_rate, word_errors
 
 FRAMES_PER_SECOND = 50
 PEER_GRID = dict(
-    alpha=(0.3, 0.5, 0.7, 0.9), beta=(-3.0, -1.5, 0.0, 1.5), unk_score_offset=(-5.0, -10.0, -15.0)
+    alpha=(0.3, 0.5, 0.7, 0.9),
+    beta=(-4.5, -3.0, -1.5, 0.0, 1.5, 3.0),
+    unk_score_offset=(-5.0, -10.0, -15.0),
 )
 ROUNDS, RESAMPLES = 3, 5000
 Run = Callable[[], tuple[dict[str, str], float]]  # decodes the test split: texts and CPU seconds

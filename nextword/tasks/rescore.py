@@ -11,11 +11,10 @@ from nextword.models.base import Model, Sequences
 from nextword.tasks.nbest import NBest, read_nbest  # noqa: F401
 from nextword.tasks.score import explain_unknown
 from nextword.tasks.unigrams import unigram_logprobs
-from nextword.tasks.weights import fit_weights
+from nextword.tasks.weights import LOWEST_LOGPROB, fit_weights
 from nextword.tasks.wer import word_errors
 
 BATCH_SIZE = 4096  # hypotheses scored at once
-LOWEST_LOGPROB = -100  # an unsmoothed model gives probabilities of zero
 MIN_UNKNOWN_WORDS = 10_000  # that `<unk>` is taken to stand for
 
 

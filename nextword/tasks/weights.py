@@ -9,6 +9,7 @@ import numpy as np
 
 from nextword.errors import UserError
 
+LOWEST_LOGPROB = -100.0  # of a weighted token, since an unsmoothed model can give zero
 SHARPNESS = 10  # the standard deviation that scores are scaled to, before the softmax
 STEP_SIZES = (2, 1, 0.5, 0.25, 0.25, 0.1, 0.1, 0.05, 0.02)  # in standard deviations
 L2_PENALTY = 0.1  # in errors. Without it, a few easy lists could drive the weights anywhere

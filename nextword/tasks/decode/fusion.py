@@ -9,7 +9,8 @@ import numpy as np
 
 from nextword.models.base import Sequences, State
 from nextword.tasks.decode.hotwords import Hotwords, Match
-from nextword.tasks.decode.spoken import HOTWORD_LOGPROB, LOWEST_LOGPROB, SpokenLexicon, Tokens
+from nextword.tasks.decode.spoken import HOTWORD_LOGPROB, SpokenLexicon, Tokens
+from nextword.tasks.weights import LOWEST_LOGPROB
 
 
 class FusionWeights(NamedTuple):
@@ -24,7 +25,7 @@ class FusionWeights(NamedTuple):
 class History:
     """Some words. The model reads the last of them only once another is scored after it."""
 
-    state: State
+    state: State  # before `unread`
     unread: Tokens = ()
     word: str = ""  # the last that has tokens
     logprob: float = 0.0
@@ -100,9 +101,8 @@ class Fusion:
     def _catch_up(self, histories: Sequence[History]) -> None:
         behind = list({id(history): history for history in histories if history.unread}.values())
         if behind:
-            states = self.lexicon.model.advance(
-                [h.state for h in behind], [h.unread for h in behind]
-            )
+            states = [history.state for history in behind]
+            states = self.lexicon.model.advance(states, [history.unread for history in behind])
             for history, state in zip(behind, states, strict=True):
                 history.state, history.unread = state, ()
 
@@ -110,7 +110,6 @@ class Fusion:
         """The log-probability of each word's tokens after its state."""
         model, lengths = self.lexicon.model, np.fromiter(map(len, words), np.int64)
         ids = np.array([id for tokens in words for id in tokens], np.int32)
-        sequences = Sequences(ids, lengths.cumsum())
-        logprobs = model.logprobs(sequences, states)
+        logprobs = model.logprobs(Sequences(ids, lengths.cumsum()), states)
         totals = np.bincount(np.arange(len(words)).repeat(lengths), logprobs, len(words))
         return np.maximum(totals, LOWEST_LOGPROB).tolist()

@@ -12,6 +12,7 @@ from nextword.decoding.ctc.search import lookahead_table, script_of
 from nextword.errors import UserError
 from nextword.models.base import Model
 from nextword.tasks.unigrams import sampled_unigrams
+from nextword.tasks.weights import LOWEST_LOGPROB
 from nextword.tasks.words import lexicon
 
 Tokens = tuple[int, ...]
@@ -20,7 +21,6 @@ MAX_FORMS = 3  # ways to capitalise a word that are tried
 MAX_CACHED = 100_000  # words whose tokens are remembered
 MIN_WRITABLE = 0.01  # the share of the model's running words that must be in the labels' script
 FULL_STOPS = ".?!。？！"
-LOWEST_LOGPROB = -100.0  # an unsmoothed model gives probabilities of zero
 UNKNOWN_LOGPROB = math.log(0.01)  # the share of running words taken to be outside the lexicon
 LETTER_LOGPROB = -2.0  # of each character of such a word
 HOTWORD_LOGPROB = math.log(1e-4)  # of a hotword that the model has never seen, before its boost
