@@ -24,7 +24,7 @@ from nextword.text.encoded import EOS_TYPE, UNK_TYPE, Encoded, encode_corpus, sp
 from nextword.text.encoder import encode_text
 from nextword.text.ptb import ptb_file
 from nextword.text.reading import training_files
-from nextword.text.tokenizers import EOS, UNK, Tokenizer, make_tokenizer, reuse_tokenizer
+from nextword.text.tokenizers import EOS, LABELS, UNK, Tokenizer, make_tokenizer, reuse_tokenizer
 from nextword.text.vocab import Vocab, read_vocab
 
 DEFAULT_NEURAL_VOCAB, MAX_NEURAL_VOCAB = 50_000, 1_000_000
@@ -126,7 +126,7 @@ def choose_vocab(
                 f"{path} is from other text or other settings; with --mask, its "
                 f"{len(vocab) - len(words):,} words that the masked text lacks are left out"
             )
-            vocab = _with_words(words)
+            vocab = _with_words([*words, *(label for label in LABELS.values() if label in seen)])
         elif its_origin != origin:
             log.warning(f"{path} is from other text or other settings; using it as it is")
     elif tokenizer.open_vocabulary:

@@ -62,13 +62,7 @@ def main() -> None:
         batches = progress(line_batches(settings.input, settings.encoding), "batches")
 
     path = settings.model or newest_model()
-    try:
-        model = open_model(path, use_paddle=True)
-    except ModuleNotFoundError as error:
-        raise UserError(
-            f"infer.py runs networks in Paddle, and {error.name} is not installed; run pip install "
-            "paddlepaddle, or use `nextword predict` and `nextword generate`, which do not need it"
-        ) from None
+    model = open_model(path, use_paddle=True)  # with paddle.static.load_inference_model
     if not settings.model:
         log.info("Model: %s", path)
     done = 0

@@ -18,7 +18,8 @@ from common import arguments, script, timed
 
 import nextword
 from nextword.files import remove
-from nextword.tasks.rescore import Weights, read_nbest
+from nextword.tasks.nbest import read_nbest
+from nextword.tasks.rescore import Weights
 
 NEXTWORD = [sys.executable, "-m", "nextword"]
 INTERFACES = ("script", "command", "python", "http")
@@ -74,6 +75,9 @@ def tasks(kind: str, size: int) -> Iterator[tuple[str, Task]]:
             ("predict", [{"text": prompt}]),
         ),
     )
+    typed = prompt + " th"
+    complete = Task(None, ["complete", kind, typed], lambda model: model.session().complete(typed))
+    yield "complete", complete._replace(http=("complete", [{"text": typed}]))
     for name, beam in (("generate", {}), ("beam search", {"beam_size": 5})):
         how = {"seed": 1, "min_length": length, "max_length": length} | beam
         flags = [f"--{key.replace('_', '-')}={value}" for key, value in how.items()]
@@ -93,6 +97,8 @@ def tasks(kind: str, size: int) -> Iterator[tuple[str, Task]]:
     yield "eval", Task(None, ["eval", kind, text], lambda model: model.eval(lines))
     stream = ["eval", kind, text, "--stream"]
     yield "eval --stream", Task(None, stream, lambda model: model.eval(lines, stream=True))
+
+    yield "filter", Task(None, ["filter", kind, text, "--keep", 0.5, "--out", "out"])
 
     hypotheses = []
     for number, own in enumerate(map(str.split, lines[::2])):

@@ -22,7 +22,7 @@ if TYPE_CHECKING:  # these bring libraries that the other tasks should not wait 
 
 
 def load(path: str | Path, device: str = "cpu") -> "LanguageModel":
-    """Open a training run, one pass of it, a count model, a mixture, an export or an ARPA file."""
+    """Open a training run, one epoch of it, a count model, a mixture, an export or an ARPA file."""
     return LanguageModel(Path(path), device)
 
 
@@ -54,9 +54,11 @@ class LanguageModel:
         return next(self.score_lines([text], context))
 
     def score_lines(self, lines: Iterable[str], context: str | Context = "") -> Iterator[Score]:
+        """A score for each line, computed lazily and in batches."""
         return score.score_lines(self.core, _lines(lines), self.context(context).state)
 
     def eval(self, lines: Iterable[str], stream: bool = False) -> Evaluation:
+        """Perplexity, accuracy and bits per character. A `stream` carries state across lines."""
         return score.evaluate_lines(self.core, _lines(lines), stream)
 
     def generate(self, prompt: str | Context = "", **how: Any) -> str:
@@ -68,16 +70,21 @@ class LanguageModel:
         config = generate.GenerationConfig(**how)
         return next(generate.write(self.context(prompt), config), iter(()))
 
-    def rescore(self, nbest: "NBest", weights: "Weights") -> dict[str, str]:
-        """The best text for each id of {id: [(text, score), ...]}."""
+    def rescore(
+        self, nbest: "NBest", weights: "Weights", others: Sequence["LanguageModel"] = ()
+    ) -> dict[str, str]:
+        """The best text for each id of {id: [(text, score), ...]}. `others` are more models."""
         from nextword.tasks.rescore import rescore
 
-        return dict(rescore(self.core, nbest, weights))
+        return dict(rescore(self.core, nbest, weights, [other.core for other in others]))
 
-    def tune_rescore(self, nbest: "NBest", references: Mapping[str, str]) -> "Weights":
+    def tune_rescore(
+        self, nbest: "NBest", references: Mapping[str, str], others: Sequence["LanguageModel"] = ()
+    ) -> "Weights":
+        """The weights that give the fewest word errors on these lists."""
         from nextword.tasks.rescore import tune
 
-        return tune(self.core, nbest, references)
+        return tune(self.core, nbest, references, [other.core for other in others])
 
     def session(self, profile: str | Path | None = None) -> "Session":
         """Autocomplete that learns one user's words, and keeps them in the folder `profile`."""
@@ -123,9 +130,11 @@ class LanguageModel:
         return self.learn_errors(pairs).threshold
 
     def similar(self, word: str, top: int = 10) -> list[vectors.Neighbour]:
+        """The words whose embeddings are nearest, by cosine."""
         return self.vectors.similar(word, top)
 
     def info(self) -> dict[str, Any]:
+        """The model's kind, settings, training text and scores."""
         return info.info(self.path, self.core)
 
     @functools.cached_property

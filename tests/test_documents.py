@@ -266,3 +266,12 @@ def test_a_folder_gives_each_text_once_and_names_the_rest(caplog):
     with pytest.raises(UserError, match="not text") as refusal:
         load_corpus(DataSettings(train="in/photo.png"))
     assert "--encoding" not in str(refusal.value)
+
+
+def test_a_formula_stays_text_in_a_table_and_other_cells_stay_as_they_are():
+    formulas = ["=1+1", '=HYPERLINK("x")', "@SUM(A1)", "-2+3+cmd|' /C calc'!A0", " +SUM(A1:A9)"]
+    texts = ["-1.5", "- a point (of many)", "=====", "@anna hello", "+1 for that", "x = f(y)"]
+    stream = io.BytesIO()
+    write_documents(stream, "csv", lambda: [list(map(Document, formulas + texts))])
+    _, *rows = csv.reader(io.StringIO(stream.getvalue().decode()))
+    assert [cell for [cell] in rows] == ["'" + formula for formula in formulas] + texts

@@ -8,7 +8,7 @@ import numpy as np
 
 from nextword.errors import UserError
 from nextword.models.base import Model, Sequences
-from nextword.tasks.nbest import NBest, read_nbest  # noqa: F401
+from nextword.tasks.nbest import NBest
 from nextword.tasks.score import explain_unknown
 from nextword.tasks.unigrams import unigram_logprobs
 from nextword.tasks.weights import LOWEST_LOGPROB, fit_weights

@@ -4,6 +4,7 @@ import base64
 import csv
 import io
 import json
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, BinaryIO
 
@@ -13,6 +14,8 @@ from nextword.text.documents.records import Record
 
 Batches = Callable[[], Iterable[list[Document]]]
 ROW_GROUP = 1 << 25  # characters of text in one row group of a Parquet file
+# What a spreadsheet would compute or run. Negative numbers, "- item" and "=====" it would not.
+FORMULA = re.compile(r"""\s*(?:=\s*[-+@]*[\w"'($]|[-+@][-+=@*/.\d\s]*[^\W\d][\w.]*[(|])""")
 
 
 def record_of(document: Document) -> Record:
@@ -80,7 +83,8 @@ def _write_table(stream: BinaryIO, batches: Batches, delimiter: str) -> None:
 
     def write(rows: Iterable[list[str]]) -> None:
         text = io.StringIO()
-        csv.writer(text, delimiter=delimiter).writerows(rows)
+        escaped = (["'" + cell if FORMULA.match(cell) else cell for cell in row] for row in rows)
+        csv.writer(text, delimiter=delimiter).writerows(escaped)
         stream.write(text.getvalue().encode())
 
     write([names] if names else [])
