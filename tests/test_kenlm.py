@@ -193,3 +193,18 @@ def test_kenlm_reads_what_we_write_and_agrees(order):
         for ends in ((True, True), (False, False)):
             expected = list(peer.full_scores(line, *ends))
             assert np.allclose(list(ours.full_scores(line, *ends)), expected, atol=1e-4)
+
+
+def test_states_are_equal_where_kenlms_are():
+    theirs = pytest.importorskip("kenlm")
+    text = (ROOT / "data/sample.en.txt").read_text()
+    open_arpa(lmplz(text.encode(), "-o", "3", "--prune", "0", "0", "1")[0])
+    classes = []
+    for module in (theirs, kenlm):
+        model, states = module.Model("lm.arpa"), [module.State()]
+        model.BeginSentenceWrite(states[0])
+        for word in text.replace("\n", " </s> zzz ").split():
+            states.append(module.State())
+            model.BaseScore(states[-2], word, states[-1])
+        classes.append([states.index(state) for state in states])
+    assert classes[0] == classes[1]
