@@ -62,17 +62,15 @@ def main() -> None:
     expected = np.array([theirs.score(line) for line in lines])
     for folder in (name, f"{name}-8bit"):
         model = ours.Model(folder)
-        peer, listed, single = medians(
-            lambda: [theirs.score(line) for line in lines],
-            lambda model=model: model.score_lines(lines),
-            lambda model=model: [model.score(line) for line in lines],
-            rounds=15,
-        )
-        report(folder, f"KenLM {tokens / peer / 1e6:.1f} M tokens/s")
-        for label, seconds in (("a list of lines", listed), ("one sentence a call", single)):
-            report(
-                f"  {label}", f"{tokens / seconds / 1e6:.1f} M tokens/s, {peer / seconds:.2f} times"
-            )
+        report(folder, "")
+        calls = {
+            "a list of lines": lambda model=model: model.score_lines(lines),
+            "one sentence a call": lambda model=model: [model.score(line) for line in lines],
+        }
+        for label, call in calls.items():  # the sides take turns, so neither finds a warm cache
+            peer, own = medians(lambda: [theirs.score(line) for line in lines], call, rounds=15)
+            speeds = f"{tokens / own / 1e6:.1f} against {tokens / peer / 1e6:.1f} M tokens/s"
+            report(f"  {label}", f"{speeds}, {peer / own:.2f} times")
         difference = np.abs(model.score_lines(lines) - expected).max()
         report("  largest difference in a line's log10 score", f"{difference:.1e}")
         start_up(folder, " ".join(lines[0].split()[:8]))

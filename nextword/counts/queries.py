@@ -131,6 +131,7 @@ def search(words: Any, first: Any, nodes: Array, wanted: Array, work: Array) -> 
         for row in range(start, min(start + SEARCHES, len(nodes))):
             work[searched, total] = row
             total += u(nodes[u(row)] >= 0)
+            prefetch(first, nodes[u(row)])
         count = u(0)
         for i in range(total):
             row = u(work[searched, i])

@@ -145,6 +145,8 @@ def split_lines(
         ids[count] = eos
         count += 1
         ends[line] = count
+    if at < len(data):  # some line holds a line feed, so those after it are out of step
+        doubtful[:] = True
     return ids[:count], ends, doubtful
 
 

@@ -96,8 +96,6 @@ class CountModel(Model):
         from nextword.counts.scanning import combining_classes, split_lines
 
         data = "\n".join([*lines, ""]).encode(errors="surrogatepass")
-        if data.count(b"\n") != len(lines):
-            return super().encode_lines(lines)
         ids, ends, doubtful = split_lines(
             self.word_table, combining_classes(), data, len(lines), self.vocab.unk, self.vocab.eos
         )
