@@ -29,6 +29,8 @@ def parse_size(size: str | int, flag: str) -> int:
 
 
 class Budget(NamedTuple):
+    """What a memory budget allows."""
+
     capacity: int  # tokens that each running task has the memory for
     tokens_in_memory: int  # the longest text for which nothing need be spilled
 

@@ -226,7 +226,7 @@ def back_off(
         search(words, first, found, ids, work)
         for at in range(len(ids)):
             hit, backs_off = found[at] >= 0, (found[at] < 0) & (contexts[at] >= 0)
-            weight = real(backoffs, contexts[at] * backs_off, length)
+            weight = real(backoffs, contexts[at] * backs_off, length)  # node 0 spares a branch
             result[at] = ZERO if hit else result[at] + (weight if backs_off else ZERO)
             longest[at] = max(longest[at], found[at])  # higher orders have higher numbers
             lengths[at] = length + 1 if hit else lengths[at]

@@ -52,6 +52,8 @@ class Level(NamedTuple):
 
 
 class Partition(NamedTuple):
+    """What counting makes of one partition."""
+
     first_words: np.ndarray  # the contexts of its bigrams
     levels: dict[int, Level]  # by order, from 2
 
@@ -69,6 +71,8 @@ class ContextSums(NamedTuple):
 
 
 class Interpolated(NamedTuple):
+    """What interpolation makes of one level: pieces of the trie, and input for the next order."""
+
     logprobs: Stored
     lower: Stored | None  # the probability of each of `Level.extensions`
     backoffs: Stored = np.empty(0)  # of the order below, unless that is the unigrams

@@ -15,6 +15,7 @@ from nextword.text.tokenizers import EOS, Tokenizer
 from nextword.text.vocab import Vocab
 
 MAX_THREADS = 4
+WORDS_PER_TOKEN = 1000  # of a whole distribution, that cost about as much as scoring one token
 MANY_LINES = 50  # fewer are split sooner in Python than Numba can start
 
 
@@ -45,7 +46,7 @@ class CountModel(Model):
         return result
 
     def next_logprobs(self, states: Sequence[State]) -> np.ndarray:
-        distributions = kernels(len(states) * len(self.vocab) // 1000).distributions
+        distributions = kernels(len(states) * len(self.vocab) // WORDS_PER_TOKEN).distributions
         return distributions(*self.trie.columns, self._contexts(states), self._unigrams)
 
     def logprobs(self, sequences: Sequences, states: Sequence[State] | None = None) -> np.ndarray:
@@ -66,11 +67,11 @@ class CountModel(Model):
         In KenLM, <s> may be scored too, and </s> does not begin a new sentence.
         """
         ids = np.ascontiguousarray(sequences.ids, np.int32)
-        if len(ids) and ids.view(np.uint32).max() >= len(self.vocab) + like_kenlm:
+        last_id, eos = (self.bos, -1) if like_kenlm else (self.bos - 1, self.vocab.eos)
+        if len(ids) and ids.view(np.uint32).max() > last_id:
             raise IndexError("an id lies outside the vocabulary")
         if len(states) not in (1, len(sequences.ends)):
             raise ValueError("there must be one state, or one for each sequence")
-        eos = -1 if like_kenlm else self.vocab.eos
         contexts, score = self._contexts(states), kernels(len(ids)).score
         return score(*self.trie.columns, contexts, ids, sequences.ends, alternatives, eos, self.bos)
 

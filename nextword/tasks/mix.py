@@ -26,6 +26,8 @@ UNKNOWN_SHARE = 0.5  # before fitting. It costs an unknown word of either kind a
 
 
 class Fit(NamedTuple):
+    """A fitted mixture. Fits sort by the log-probability of the held-out text."""
+
     logprob: float
     weights: list[float]
     unknown_shares: list[float]
