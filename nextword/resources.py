@@ -1,9 +1,11 @@
 """How many cores and how much memory this process may use, containers' limits included."""
 
 import math
+import mmap
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 MEMBERSHIP, CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
@@ -43,6 +45,14 @@ def memory() -> int:
             used = dict(zip(stat[::2], stat[1::2], strict=True))
             free = min(free, limit - int(used.get("anon") or used.get("total_rss") or 0))
     return max(free, 0)
+
+
+def release_pages(array: Any) -> None:
+    """If `array` is memory-mapped, give back its pages, so that a scan holds few at a time."""
+    while hasattr(array, "base"):
+        array = array.base
+    if isinstance(array, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        array.madvise(mmap.MADV_DONTNEED)
 
 
 def _affinity() -> int:

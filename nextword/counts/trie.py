@@ -1,10 +1,11 @@
 """A back-off n-gram model as four flat columns, which are memory-mapped and queried as saved."""
 
 import math
-import mmap
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from nextword.resources import release_pages
 
 MAX_ORDER = 16
 LN10 = math.log(10)  # we hold natural logs; ARPA files and KenLM use log10
@@ -74,11 +75,8 @@ class Trie(NamedTuple):
 
     def release(self) -> None:
         """Give back the pages of memory-mapped columns, so that a scan holds few at a time."""
-        for owner in self.columns:
-            while isinstance(owner, np.ndarray):
-                owner = owner.base
-            if isinstance(owner, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-                owner.madvise(mmap.MADV_DONTNEED)
+        for column in self.columns:
+            release_pages(column)
 
 
 def node_type(nodes: int) -> type:

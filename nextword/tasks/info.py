@@ -14,7 +14,7 @@ KINDS = {
     "mixture": "mixture",
     "onnx": "neural network, exported to ONNX",
 }
-SHOWN = ("text", "settings", "step", "scores", "sizes", "weights", "cache", "int8")
+SHOWN = ("text", "settings", "step", "scores", "sizes", "compressed", "weights", "cache", "int8")
 
 
 def info(path: Path, opened: Model | None = None) -> dict[str, Any]:

@@ -1,12 +1,12 @@
 """The forms in which text reaches a trainer."""
 
-import mmap
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from nextword.resources import release_pages
 from nextword.text.tokenizers import Tokenizer
 from nextword.text.vocab import Vocab
 
@@ -15,13 +15,9 @@ CHUNK = 1 << 21  # tokens handled at once, to bound memory
 
 def chunks(ids: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     """Each offset and the slice there. A memory-mapped array gives its pages back as it goes."""
-    owner: Any = ids
-    while isinstance(owner, np.ndarray):
-        owner = owner.base
     for offset in range(0, len(ids), CHUNK):
         yield offset, ids[offset : offset + CHUNK]
-        if isinstance(owner, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-            owner.madvise(mmap.MADV_DONTNEED)
+        release_pages(ids)
 
 
 def sentence_ends(ids: np.ndarray, eos: int) -> np.ndarray:
