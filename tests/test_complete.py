@@ -156,6 +156,11 @@ def test_a_chinese_name_is_learnt(model, name):
     assert "锋" in words(model(name).session(), "我们喜欢欧阳锋。他们喜欢欧阳")
 
 
+def test_a_name_keeps_the_users_capitals_but_a_shout_does_not(model):
+    assert words(model().session(), "I said PLEASE. Pl")[0] == "Please"
+    assert "LonDon" in words(model().session(), "I met Jo LonDon. We took the train to Lo")
+
+
 def test_phrases_are_learnt_by_one_session_only(model):
     mine, yours = model().session(), model().session()
     before = model().predict("the")

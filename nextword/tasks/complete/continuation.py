@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nextword.models.base import Model
-from nextword.tasks.complete import caret
+from nextword.tasks.complete import edits
 from nextword.tasks.complete.prose import as_training_lines, needs_line_end
 from nextword.tasks.context import Context
 from nextword.tasks.generate import GenerationConfig, write
@@ -18,7 +18,7 @@ def continue_text(model: Model, text: str, config: GenerationConfig) -> Iterator
     After a finished sentence they make a new one, on the same line.
     """
     text = text[-LONGEST_PROMPT:]
-    place, known = caret.find_place(model, text, len(text), False), lexicon(model)
+    place, known = edits.find_place(model, text, len(text), False), lexicon(model)
     is_half_typed = not known.forms(place.prefix) and known.beginning(place.prefix)
     prefix = place.prefix if is_half_typed else ""
     prompt = as_training_lines(model, text[: len(text) - len(prefix)])
@@ -28,5 +28,5 @@ def continue_text(model: Model, text: str, config: GenerationConfig) -> Iterator
         context = context.extend("\n")
     pieces = next(write(context, config, 1, prefix), iter(()))
     if starts_line and (first := next(pieces, "")):
-        yield caret.gap_before(model, text, first) + first
+        yield edits.gap_before(model, text, first) + first
     yield from pieces

@@ -17,6 +17,7 @@ WRONG_CASE = 0.03  # how often a word's first or second letter is typed in the o
 TYPO = 2e-4  # how often a prefix has one particular typo
 SHORTEST_WITH_TYPO = 3  # letters
 LIKELIEST_TYPO_WORD = 0.02  # a guess at the top probability among the words that a typo could mean
+LOWER_CASE_SHARE = 0.1  # a word is a name if it is rarer than this in lower case
 UNSEEN_WORD = 1e-10  # the probability of a word with this prefix that neither part knows
 
 
@@ -101,7 +102,8 @@ class Ranker:
         for key in learnt | (forms.keys() & self.history.uses.keys()):
             if key[0].isalpha() or (prefix and key[0].isdigit()):
                 own = self._users_form(key)
-                if key not in forms or (own not in self.lexicon.counts and own != key):
+                is_meant = own not in self.lexicon.counts or prefix[:1] == own[0]
+                if key not in forms or (is_meant and not own.islower() and not own.isupper()):
                     forms[key] = own
                 prob = followers.get(key, 0) + unigram_scale * self.history.weight(key)
                 probs[key] += prob * _case_fit(own, prefix, free_capital)
@@ -113,7 +115,9 @@ class Ranker:
         known = [] if is_deliberate else self.lexicon.forms(key)
         if not known:
             return form
-        return key if letter_case(self.lexicon) == "upper" or key in known[:2] else known[0]
+        counts = self.lexicon.counts
+        is_ordinary = key in counts and counts[key] >= LOWER_CASE_SHARE * counts[known[0]]
+        return key if is_ordinary or letter_case(self.lexicon) == "upper" else known[0]
 
     def is_name(self, key: str) -> bool:
         """Whether the user has written this word as a name, or the model lacks it."""

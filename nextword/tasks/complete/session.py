@@ -10,7 +10,7 @@ import regex
 
 from nextword.errors import UserError
 from nextword.models.base import Model
-from nextword.tasks.complete import caret as carets
+from nextword.tasks.complete import edits
 from nextword.tasks.complete.draft import Draft
 from nextword.tasks.complete.history import NEW_TEXT, History
 from nextword.tasks.complete.profile import Profile
@@ -52,13 +52,13 @@ class Session:
             raise UserError(f"the caret cannot be at {caret}; it must be from 0 to {len(text)}")
         if not 1 <= top <= MAX_TOP:
             raise UserError(f"--top cannot be {top}; it must be from 1 to {MAX_TOP}")
-        place = carets.find_place(self.model, text, caret, finished)
+        place = edits.find_place(self.model, text, caret, finished)
         with self._lock:
             if self._is_shared:
                 self._read_profile()
             self._draft.update(text, place.start)
             offers = self._suggester.suggest(self._history, text, place, top)
-        return [Completion(*carets.as_edit(self.model, word, place), p) for word, p in offers]
+        return [Completion(*edits.as_edit(self.model, word, place), p) for word, p in offers]
 
     def learn(self, text: str | Iterable[str]) -> None:
         """Take in a finished text, or several."""

@@ -1,8 +1,8 @@
 """Chooses what to offer at the caret: the likeliest words, the user's names, and a phrase."""
 
 from nextword.models.base import Model
-from nextword.tasks.complete import caret as carets
-from nextword.tasks.complete.caret import Place
+from nextword.tasks.complete import edits
+from nextword.tasks.complete.edits import Place
 from nextword.tasks.complete.history import History
 from nextword.tasks.complete.prose import (
     LETTER,
@@ -32,16 +32,16 @@ class Suggester:
     def suggest(self, history: History, text: str, place: Place, top: int) -> list[Guess]:
         """`history` ends where the place begins. Guesses come in the case that suits it."""
         ranker = Ranker(self._read_before(text, place.start, bool(place.prefix)), history)
-        free_capital = place.prefix[:1].isupper() and carets.starts_sentence(place)
+        free_capital = place.prefix[:1].isupper() and edits.starts_sentence(place)
         guesses = ranker.rank(place.prefix, top, free_capital)
-        if stem := carets.possible_stem(self.model, place):
+        if stem := edits.possible_stem(self.model, place):
             endings = self._endings(text, place, stem, top)
             guesses = self._merged(guesses, endings, ranker.forecast.model_share)
         if not guesses:
             return []
 
         def written(guess: Guess) -> Guess:
-            return Guess(carets.in_case(self.model, guess.word, place), guess.prob)
+            return Guess(edits.in_case(self.model, guess.word, place), guess.prob)
 
         best, typed = written(next(iter(guesses.values()))), self.fold(place.prefix)
         is_mid_text = any(map(str.isalnum, place.rest + place.after))
@@ -101,7 +101,7 @@ class Suggester:
             word, chance = next(iter(ranker.rank("", 1).values()), Guess("", 0))
             if prob * chance < PHRASE_PROB:
                 break
-            phrase += carets.gap_before(self.model, phrase, word) + word
+            phrase += edits.gap_before(self.model, phrase, word) + word
             prob *= chance
         return [] if phrase == first.word else [Guess(phrase, prob)]
 
@@ -117,7 +117,7 @@ class Suggester:
             return reading
         if needs_line_end(reading.context):
             return self._read(prompt + "\n", keep=prompt)
-        return self._read(prompt + carets.gap_before(self.model, prompt, "a"), keep=prompt)
+        return self._read(prompt + edits.gap_before(self.model, prompt, "a"), keep=prompt)
 
     def _read(self, prompt: str, keep: str | None = None) -> Reading:
         """Have the model read `prompt`, going on from the longest part that it has read already.
