@@ -15,6 +15,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	npx --yes @biomejs/biome@2.6.12 ci --error-on-warnings
 
 .venv/installed: pyproject.toml requirements-base.txt requirements-train.txt
 	$(PYTHON) -m venv .venv

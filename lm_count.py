@@ -68,7 +68,9 @@ def train(settings: Settings = Settings()) -> Path:
     if settings.arpa:
         from nextword.counts.arpa import save_arpa  # loads Numba, which counting does not need
 
-        save_arpa(open_trie(folder, sizes), vocab, Path(settings.arpa))
+        save_arpa(
+            open_trie(folder, sizes), vocab, Path(settings.arpa), corpus.tokenizer.open_vocabulary
+        )
     return folder
 
 

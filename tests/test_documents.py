@@ -272,6 +272,43 @@ def test_a_formula_stays_text_in_a_table_and_other_cells_stay_as_they_are():
     formulas = ["=1+1", '=HYPERLINK("x")', "@SUM(A1)", "-2+3+cmd|' /C calc'!A0", " +SUM(A1:A9)"]
     texts = ["-1.5", "- a point (of many)", "=====", "@anna hello", "+1 for that", "x = f(y)"]
     stream = io.BytesIO()
-    write_documents(stream, "csv", lambda: [list(map(Document, formulas + texts))])
+    write_documents(stream, "csv", lambda: [list(map(Document, formulas + texts))], escape=True)
     _, *rows = csv.reader(io.StringIO(stream.getvalue().decode()))
     assert [cell for [cell] in rows] == ["'" + formula for formula in formulas] + texts
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        (
+            "a.md",
+            "Use the <title> tag.\n\nOr <script>.\n\nGo.\n",
+            "Use the <title> tag.|Or <script>.|Go.",
+        ),
+        ("a.md", "A List<String> is <b>long</b>.\n", "A List<String> is long."),
+        ("a.md", "\n---\n# c\ntitle: x\n---\nA note[^1].\n\n- [x] Done.\n", "A note.|Done."),
+        ("a.md", "$$\nx^2\n$$\n\n> [!NOTE]\n> Take care.\n\n:::tip\nGo.\n:::\n", "Take care.|Go."),
+        ("a.html", "<div><nav>Home</div><p>Go on.", "Go on."),
+        ("a.html", "<p role=navigation>Home<p>Go on.<p hidden>No.<p>Stop.", "Go on.|Stop."),
+        ("a.html", "<nav>Home<main>In <st1:City>Rome</st1:City> now.</main>", "In Rome now."),
+        (
+            "a.json",
+            '{"id": {"0": 7, "1": 8}, "text": {"0": "Go on.", "1": "Stop."}}',
+            "Go on.|Stop.",
+        ),
+        ("a.json", '{"0": {"text": "Go on."}, "1": {"text": "Stop."}}', "Go on.|Stop."),
+        (
+            "a.jsonl",
+            '{"text": ["See ", {"type": "bold", "text": "this"}, " now."]}',
+            "See this now.",
+        ),
+        (
+            "a.jsonl",
+            '{"m": [{"content": "Go on."}, {"content": [{"type": "text", "text": "Stop it."}]}]}',
+            "Go on.|Stop it.",
+        ),
+    ],
+)
+def test_files_as_other_tools_write_them_lose_no_prose(name, content, expected):
+    Path(name).write_text(content)
+    assert "".join(read_prose([name], Reader())).splitlines() == expected.split("|")

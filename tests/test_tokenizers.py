@@ -13,6 +13,8 @@ from conftest import ROOT
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import lm_count
+import nextword
 from nextword import UserError
 from nextword.text.encoder import Encoder
 from nextword.text.tokenizers import (
@@ -114,7 +116,11 @@ def test_invisible_marks_make_no_difference(kind, mark):
 
 @pytest.mark.parametrize("kind", ["space", "words"])
 def test_an_enormous_token_is_an_unknown_word(kind):
-    assert make_tokenizer(kind).tokens("a " + "x" * 10_001) == ["a", "<unk>"]
+    Path("text.txt").write_text("a b " + "x" * 10_001 + "\n")
+    model = nextword.load(lm_count.train(lm_count.Settings(train="text.txt", tokenizer=kind)))
+    assert sorted(model.core.vocab.words) == ["<eos>", "<unk>", "a", "b"]
+    score = model.score("a " + "x" * 10_001)
+    assert len(score.oov) == 1 and score.bits_per_character > 7.9  # it pays for its spelling
     assert make_tokenizer(kind).tokens("x" * 10_000) == ["x" * 10_000]
 
 

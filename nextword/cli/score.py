@@ -161,7 +161,7 @@ def filter(flags: argparse.Namespace) -> None:
         selection = Selection(scores, flags.keep, flags.max_bits)
         format = format or ("text" if set(pool.formats.values()) == {"text"} else "jsonl")
         parquet = [pool.paths[name] for name, own in pool.formats.items() if own == "parquet"]
-        write_documents(out, format, lambda: pool.kept(selection), parquet)
+        write_documents(out, format, lambda: pool.kept(selection), parquet, escape=True)
     summary = selection.summary()
     report = to_json(summary) if flags.json else "\n".join(_report(summary, bool(flags.against)))
     print(report, file=sys.stderr if to_stdout else sys.stdout)

@@ -29,8 +29,13 @@ NUMBERS = 64  # bytes that an entry may have besides its words
 IRSTLM = (b"iARPA", b"qARPA", b"blmt", b"Qblmt")
 
 
-def save_arpa(trie: Trie, vocab: Vocab, path: Path) -> None:
+def save_arpa(trie: Trie, vocab: Vocab, path: Path, of_subwords: bool = False) -> None:
     """Compressed, if the name ends in .gz, .bz2, .xz or .zst."""
+    if of_subwords:
+        log.warning(
+            f"{path} holds n-grams of subwords, and ARPA has no tokeniser; split text with the "
+            "model's sentencepiece.model before scoring it with this file"
+        )
     with open_output(path) as stream:
         write_arpa(trie, vocab, stream)
 

@@ -77,7 +77,7 @@ class Bans:
 class SubwordBans(Bans):
     """Bans on whole words, however they are spelled: banning `cat` leaves `category`.
 
-    A word that has been spelled as far as a banned one is not allowed to end there. So that the
+    A word that has been spelled as far as a banned one must go on to a longer one. So that the
     model is seldom driven into that corner, the token that would complete a banned word keeps only
     the share of its probability that went to longer words in the training text.
     """
@@ -113,7 +113,10 @@ class SubwordBans(Bans):
                 for id, penalty in penalties.get((lead, begun), {}).items():
                     scores[id] += penalty
             if generated and self._ends_in_banned_word(words):
-                scores[~adds_letters] = -np.inf
+                known = self._next_in_known_words(words[-1], begun)
+                kept = scores[known]
+                scores[slice(None) if known else ~adds_letters] = -np.inf
+                scores[known] = kept
 
         return process
 
@@ -165,6 +168,13 @@ class SubwordBans(Bans):
                 for ids in lexicon.spellings(form, after_word=False):
                     penalties[tuple(lead), ids[:-1]][ids[-1]] = self._log_share_of_longer(form, ids)
         return penalties
+
+    def _next_in_known_words(self, word: str, ids: Spelling) -> list[int]:
+        """The ids that go on from `word`, spelled as `ids`, towards a longer known word."""
+        lexicon = self.lexicon
+        longer = (w for w in lexicon.beginning(word) if w[len(word) : len(word) + 1].isalpha())
+        spellings = (own for other in longer for own in lexicon.spellings(other, after_word=False))
+        return [own[len(ids)] for own in spellings if own[: len(ids)] == ids and own != ids]
 
     def _log_share_of_longer(self, word: str, ids: Spelling) -> float:
         lexicon = self.lexicon

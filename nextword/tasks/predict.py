@@ -1,6 +1,8 @@
 """The likeliest next words."""
 
+import itertools
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -58,4 +60,8 @@ def _candidates(
     """`stem` is the start of the word that the context already holds, so it is not repeated."""
     best = following.top(top, stem + prefix, banned=banned)
     given = following.prefix_logprob(stem + prefix) if best and (stem or prefix) else 0.0
-    return [Candidate(word[len(stem) :], math.exp(logprob - given)) for word, logprob in best]
+    probs: dict[str, float] = defaultdict(float)  # `Don't` and `don't` leave the same rest
+    for word, logprob in best:
+        probs[word[len(stem) :]] += math.exp(logprob - given)
+    candidates = list(itertools.starmap(Candidate, probs.items()))
+    return sorted(candidates, key=lambda candidate: -candidate.prob) if stem else candidates

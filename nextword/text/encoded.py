@@ -28,6 +28,7 @@ DRAFT_SECONDS = 86_400  # after which a draft is taken to be a killed run's
 OPENING = 32_000_000  # characters that are read once, for both the tokeniser and the ids
 COMPILE_FROM = 8_000_000  # characters, from which loading Numba pays
 CHUNKS = 1 << 21  # remembered by the compiled encoder
+MAX_TOKEN_LENGTH = 10_000  # characters; a longer token is never a word of the vocabulary
 IDS, DOCUMENTS, TYPES, RECORD = "ids.int32", "documents.int64", "types.txt", "corpus.json"
 EOS_TYPE, UNK_TYPE = 0, 1
 
@@ -117,7 +118,11 @@ def _write(
     tokenizer, reason = train_tokenizer(asked, sample, vocab_size=vocab_size)
     types = {EOS: EOS_TYPE, UNK: UNK_TYPE}
     chunks = CHUNKS if size >= COMPILE_FROM else 0
-    encoder = BulkEncoder(tokenizer, lambda token: types.setdefault(token, len(types)), chunks)
+
+    def type_of(token: str) -> int:
+        return types.setdefault(token, len(types)) if len(token) <= MAX_TOKEN_LENGTH else UNK_TYPE
+
+    encoder = BulkEncoder(tokenizer, type_of, chunks)
     with open(folder / IDS, "wb") as id_file, open(folder / DOCUMENTS, "wb") as document_file:
         written = 0
         for texts, continues in itertools.chain(opening, passages):

@@ -35,11 +35,26 @@ def leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict):
         for key, inner in value.items():
             yield from leaves(inner, f"{name}.{key}" if name else key)
+    elif isinstance(value, list) and _is_rich_text(value, name):
+        runs = [part["text"] if isinstance(part, dict) else part for part in value if _is_run(part)]
+        yield name, ("" if any(isinstance(part, str) for part in value) else "\n").join(runs)
     elif isinstance(value, list):
         for inner in value:
             yield from leaves(inner, name)
     else:
         yield name, value
+
+
+def _is_rich_text(parts: list, name: str) -> bool:
+    """Chat exports write a message as blocks, or as strings between {"type", "text"} runs."""
+    has_runs = any(isinstance(part, dict) and _is_run(part) for part in parts)
+    return has_runs and plain_name(name).split(".")[-1] in USUAL_NAMES
+
+
+def _is_run(part: Any) -> bool:
+    if isinstance(part, dict):
+        return "type" in part and isinstance(part.get("text"), str)
+    return isinstance(part, str)
 
 
 def text_of(record: dict[str, Any], field: str) -> str | None:

@@ -14,14 +14,32 @@ NOT_PROSE = set(
     "button footer math nav noscript pre rp rt script select style svg template textarea "
     "title".split()
 )
-INLINE = set(
-    "a abbr b bdi bdo big cite code data del dfn em font i img ins kbd mark nobr q ruby s samp "
-    "small span strike strong sub sup time tt u var wbr".split()
+# As in a browser, these break the line, and any other tag, known or not, does not.
+BLOCKS = set(
+    "address article aside blockquote body br caption center dd details dialog div dl dt fieldset "
+    "figcaption figure form h1 h2 h3 h4 h5 h6 header hr legend li main menu ol p section summary "
+    "table tbody td tfoot th thead tr ul".split()
 )
+VOID = set("area base br col embed hr img input link meta source track wbr".split())
+CLOSED_BY_SIBLING = set("dd dt li option p td th tr".split())
 CELLS = ("td", "th")
+MAX_UNCLOSED = 1000  # elements that one end tag may close
 MIN_CELL_WORDS = 6  # a shorter table cell is data, unless it ends like a sentence
 ENDS_SENTENCE = re.compile(r"[.!?…。！？।][\"'’”」)]*$")
-FRONT_MATTER = re.compile(r"\A(---|\+\+\+)[ \t]*\n[\w\"'-]+ ?[:=].*?\n\1[ \t]*\n", re.DOTALL)
+FRONT_MATTER = re.compile(
+    r"\A\s*(---|\+\+\+)[ \t]*\n(?:#[^\n]*\n)*[\w\"'-]+ ?[:=].*?\n\1[ \t]*\n", re.DOTALL
+)
+EXTENSIONS = re.compile(  # common syntax that CommonMark would take for prose
+    r"""\[\^[^\]\s]{1,40}\]:?            # a footnote's mark
+    | (?<=[-*+]\ )\[[ xX]\](?=\ )        # a task's box
+    | \[![A-Z]+\] | ^:::.*               # an alert or an admonition
+    | ^\$\$(?:.+\n|\n){0,40}?.*\$\$\ *$  # display mathematics
+    | \{\{[<%].{0,200}?[>%]\}\}          # a shortcode
+    | \ \{\#[\w-]+\}$                    # a heading's id
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
+TAG = re.compile(r"<([\w:-]+)")
 FENCE = re.compile(r" {0,3}(```+|~~~+)(.*)")
 MARKDOWN_PART = 100_000  # characters parsed at once
 VERSE_LINE = 50  # characters
@@ -34,26 +52,36 @@ class _Prose(HTMLParser):
         super().__init__()
         self.lines: list[str] = []
         self.parts: list[str] = []
-        self.skipped, self.depth, self.in_cell = "", 0, False
+        self.open: list[str] = []  # the elements that enclose this point, outermost first
+        self.skip_from: int | None = None  # the place among them of one that holds no prose
+        self.in_cell = False
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if self.depth:
-            self.depth += tag == self.skipped
-        elif tag in NOT_PROSE or dict(attrs).get("role") == "navigation":
-            self.skipped, self.depth = tag, 1
-        elif tag not in INLINE:
+        if tag in CLOSED_BY_SIBLING and self.open[-1:] == [tag]:
+            self.handle_endtag(tag)
+        elif tag == "main" and self.skip_from is not None:  # a <nav> was left unclosed
+            self.handle_endtag(self.open[self.skip_from])
+        if self.skip_from is None and tag in BLOCKS:
             self.end_line()
             self.in_cell = tag in CELLS
+        if tag not in VOID:
+            if self.skip_from is None and _holds_no_prose(tag, dict(attrs)):
+                self.skip_from = len(self.open)
+            self.open.append(tag)
 
     def handle_endtag(self, tag: str) -> None:
-        if self.depth:
-            self.depth -= tag == self.skipped or (self.skipped in ("rp", "rt") and tag == "ruby")
-        elif tag not in INLINE:
+        """Also closes whatever was left open inside the element."""
+        if tag in self.open[-MAX_UNCLOSED:]:
+            while self.open.pop() != tag:
+                pass
+        if self.skip_from is not None and len(self.open) <= self.skip_from:
+            self.skip_from = None
+        if self.skip_from is None and tag in BLOCKS:
             self.end_line()
             self.in_cell = False
 
     def handle_data(self, data: str) -> None:
-        if not self.depth:
+        if self.skip_from is None:
             self.parts.append(data)
 
     def end_line(self) -> None:
@@ -66,6 +94,12 @@ class _Prose(HTMLParser):
     def take(self) -> str:
         text, self.lines = "".join(self.lines), []
         return text
+
+
+def _holds_no_prose(tag: str, attributes: dict[str, str | None]) -> bool:
+    style = (attributes.get("style") or "").replace(" ", "")
+    is_hidden = "hidden" in attributes or "display:none" in style
+    return tag in NOT_PROSE or attributes.get("role") == "navigation" or is_hidden
 
 
 def html_prose(blocks: Iterable[str], name: str) -> Iterator[str]:
@@ -91,11 +125,14 @@ def markdown_prose(lines: Iterable[str], name: str) -> Iterator[str]:
 
     def pages() -> Iterator[str]:
         for part in _markdown_parts(lines):
-            tokens = markdown.parse(FRONT_MATTER.sub("", part), links)
+            tokens = markdown.parse(EXTENSIONS.sub("", FRONT_MATTER.sub("", part)), links)
             for token in tokens:
-                if token.children and _has_deliberate_lines(token.content):
-                    for child in token.children:
-                        child.type = "hardbreak" if child.type == "softbreak" else child.type
+                keep_lines = bool(token.children) and _has_deliberate_lines(token.content)
+                for child in token.children or ():
+                    if child.type == "softbreak" and keep_lines:
+                        child.type = "hardbreak"
+                    elif child.type == "html_inline" and _is_mention(child.content, token.content):
+                        child.type = "text"
             yield markdown.renderer.render(tokens, markdown.options, links)
 
     return html_prose(pages(), name)
@@ -117,6 +154,17 @@ def _markdown_parts(lines: Iterable[str]) -> Iterator[str]:
         part.append(line + "\n")
         size += len(line)
     yield "".join(part)
+
+
+def _is_mention(tag: str, paragraph: str) -> bool:
+    """Whether a tag is written about, as in "the <title> tag": its paragraph never closes it."""
+    name = TAG.match(tag)
+    return bool(
+        name
+        and name[1].lower() not in VOID | BLOCKS
+        and "/>" not in tag
+        and f"</{name[1]}" not in paragraph
+    )
 
 
 def _has_deliberate_lines(paragraph: str) -> bool:

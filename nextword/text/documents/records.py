@@ -98,6 +98,8 @@ def read_json(batches: Iterable[list[str]], reject: Reject) -> Iterator[Rows]:
     except (ValueError, RecursionError) as error:
         reject(getattr(error, "lineno", 1), _json_fault(error))
         return
+    if isinstance(value, dict) and value and all(isinstance(v, dict) for v in value.values()):
+        value = _keyed_rows(value)
     if isinstance(value, dict) and not any(isinstance(value.get(n), str) for n in USUAL_NAMES):
         lists = [v for v in value.values() if isinstance(v, list) and v and isinstance(v[0], dict)]
         value = lists[0] if len(lists) == 1 else value
@@ -105,6 +107,16 @@ def read_json(batches: Iterable[list[str]], reject: Reject) -> Iterator[Rows]:
     rows = [(v if isinstance(v, dict) else {"text": v}, n, None) for n, v in enumerate(items, 1)]
     for at in range(0, len(rows), BATCH_ROWS):
         yield Rows.of(rows[at : at + BATCH_ROWS])
+
+
+def _keyed_rows(table: dict[str, dict]) -> list[Record] | dict:
+    """The rows of a table that is keyed by row number, or by column and then row, as by pandas."""
+    if all(map(str.isdecimal, table)):
+        return list(table.values())
+    numbers = dict.fromkeys(number for column in table.values() for number in column)
+    if not all(map(str.isdecimal, numbers)):
+        return table
+    return [{name: column.get(number) for name, column in table.items()} for number in numbers]
 
 
 def read_parquet(path: str, name: str) -> Iterator[Rows]:

@@ -32,16 +32,21 @@ def with_field(document: Document, name: str, value: Any) -> Document:
 
 
 def write_documents(
-    stream: BinaryIO, format: str, batches: Batches, parquet_files: Sequence[str] = ()
+    stream: BinaryIO,
+    format: str,
+    batches: Batches,
+    parquet_files: Sequence[str] = (),
+    escape: bool = False,
 ) -> None:
     """Write what `batches()` yields. For a table it is called twice: first to learn the columns.
 
-    Parquet columns keep the types that they have in `parquet_files`.
+    Parquet columns keep the types that they have in `parquet_files`. With `escape`, a cell that a
+    spreadsheet would run as a formula is marked as text.
     """
     if format == "parquet":
         _write_parquet(stream, batches, parquet_files)
     elif format in ("csv", "tsv"):
-        _write_table(stream, batches, "\t" if format == "tsv" else ",")
+        _write_table(stream, batches, "\t" if format == "tsv" else ",", escape)
     elif format == "json":
         stream.write(b"[")
         lines = (_json_line(document) for batch in batches() for document in batch)
@@ -77,14 +82,15 @@ def _cell(value: Any) -> str:
     return "" if value is None else str(value)
 
 
-def _write_table(stream: BinaryIO, batches: Batches, delimiter: str) -> None:
+def _write_table(stream: BinaryIO, batches: Batches, delimiter: str, escape: bool) -> None:
     records = (record_of(document) for batch in batches() for document in batch)
     names = list(dict.fromkeys(name for record in records for name in record))
 
     def write(rows: Iterable[list[str]]) -> None:
         text = io.StringIO()
-        escaped = (["'" + cell if FORMULA.match(cell) else cell for cell in row] for row in rows)
-        csv.writer(text, delimiter=delimiter).writerows(escaped)
+        if escape:
+            rows = (["'" + cell if FORMULA.match(cell) else cell for cell in row] for row in rows)
+        csv.writer(text, delimiter=delimiter).writerows(rows)
         stream.write(text.getvalue().encode())
 
     write([names] if names else [])

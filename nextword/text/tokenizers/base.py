@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 
 from nextword.text.tokenizers import cleaning
 from nextword.text.tokenizers.cleaning import DROPS, INVISIBLE, LABELS, MASKS, REVISION
-from nextword.text.tokenizers.patterns import EOS, MARKERS, SENTENCE_END, SPACE, UNK, WORD, pattern
+from nextword.text.tokenizers.patterns import EOS, MARKERS, SENTENCE_END, SPACE, WORD, pattern
 from nextword.text.tokenizers.spacing import Line, learn_spacing
 
 if TYPE_CHECKING:
@@ -27,7 +27,6 @@ T = TypeVar("T", bound="Tokenizer")
 Sample: TypeAlias = Callable[[int], str]  # about this many characters from all through a corpus
 
 OPTIONS = ("lowercase", "split_sentences", "drop", "mask")
-MAX_TOKEN_LENGTH = 10_000  # characters; a longer token is <unk>
 CONVENTIONS_SAMPLE = 400_000  # characters from which spacing, case and quotation marks are learnt
 SPACING_CONTEXT = 2000  # characters of a line in which an open quotation is looked for
 # Texts that end in an apostrophe, but not inside a word.
@@ -172,8 +171,6 @@ class Tokenizer(ABC):
     def piece_tokens(self, piece: str) -> Sequence[str]:
         """The tokens for one of `pieces`: none if it is dropped."""
         token = self.normalise(piece)
-        if len(token) > MAX_TOKEN_LENGTH:
-            return (UNK,)
         return (token,) if token else ()
 
     def split_chunks(self, chunks: Sequence[str]) -> list[str]:
