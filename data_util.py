@@ -17,6 +17,7 @@ from nextword.models.base import Sequences
 from nextword.models.neural import contexts
 from nextword.options import Options, flag, option
 from nextword.store.manifest import MANIFEST, RUN, open_folder
+from nextword.store.outputs import check_outputs
 from nextword.text import holdout
 from nextword.text.corpus import Batch, Batches, Corpus, sentence_ends
 from nextword.text.documents import Reader, Unwrap, read_prose
@@ -156,6 +157,7 @@ def load_corpus(
     how. `base` is from a model to fine-tune: its tokeniser is kept, and its words keep their ids.
     """
     s = settings if settings.train else _penn_treebank(settings)
+    check_outputs(["-"], [name for name in s.inputs if name and not Path(name).is_dir()])
     reader = Reader(s.encoding, s.field, s.unwrap)
     valid_text, test_text = (
         list(read_prose([name], reader.afresh())) if name else None for name in (s.valid, s.test)

@@ -9,6 +9,7 @@ from nextword.errors import UserError
 from nextword.models.base import CELLS, Model
 from nextword.options import Options, add_flags, from_flags, option
 from nextword.store.load import open_model
+from nextword.store.outputs import check_outputs
 from nextword.store.runs import newest_model
 from nextword.tasks.generate import GenerationConfig, search
 from nextword.tasks.predict import predict_batch, read_contexts
@@ -62,6 +63,7 @@ def main() -> None:
         batches = progress(line_batches(settings.input, settings.encoding), "batches")
 
     path = settings.model or newest_model()
+    check_outputs(["-"], [settings.input, path])
     model = open_model(path, use_paddle=True)  # with paddle.static.load_inference_model
     if not settings.model:
         log.info("Model: %s", path)

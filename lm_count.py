@@ -100,7 +100,7 @@ def main() -> None:
     print(f"Model: {folder}")
     print_scores(read_record(folder / MANIFEST)["scores"])
     words = data_util.load_vocab(folder / VOCAB).words
-    commonest = next((word for word in words if word.isalpha()), words[0])
+    commonest = next((word for word in words if word.isalpha()), "the")
     print_try_next(folder, commonest if settings.train else data_util.PTB_PROMPTS[0])
 
 

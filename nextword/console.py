@@ -51,6 +51,7 @@ def command(main: Callable[[], None]) -> Callable[[], None]:
 
     @functools.wraps(main)
     def run() -> None:
+        sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115  (it was closed)
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(encoding="utf-8", errors="surrogateescape")
@@ -67,7 +68,8 @@ def command(main: Callable[[], None]) -> Callable[[], None]:
         except UserError as error:
             _fail(str(error))
         except OSError as error:
-            where = f"{error.filename}: " if error.filename else ""
+            path = error.filename2 or error.filename  # of a copy or a move, where it was going
+            where = f"{path}: " if path else ""
             _fail(f"{where}{error.strerror or error}; check the path, its permissions and space")
         except MemoryError:
             _fail("out of memory; use less text, a smaller vocabulary or a smaller model")

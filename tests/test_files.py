@@ -135,6 +135,19 @@ def test_a_closed_standard_output_gets_one_line(models):
     assert run.returncode == 2 and run.stderr.count("\n") == 1 and "closed" in run.stderr
 
 
+@posix
+def test_a_closed_standard_error_loses_no_result(models):
+    run = script(
+        "nextword",
+        "score",
+        models("counts"),
+        "-",
+        input="the cat\n",
+        preexec_fn=lambda: os.close(2),
+    )
+    assert run.returncode == 0 and run.stdout.endswith("\tthe cat\n")
+
+
 @pytest.mark.parametrize("recorded", [True, False], ids=["format 3", "format 2"])
 def test_a_large_array_with_a_hole_in_it_is_refused(monkeypatch, recorded):
     monkeypatch.setattr(checksums, "LARGE", 1000)

@@ -1,7 +1,11 @@
 """The commands, as a user runs them."""
 
+import os
 import re
 import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -71,3 +75,34 @@ def test_a_mistake_gets_one_line_and_status_2(command, cause):
     assert (run.returncode, run.stdout) == (2, "")
     assert error.startswith("error: ") and cause in error and "Traceback" not in run.stderr
     assert not notes and not Path("models").exists()
+
+
+@pytest.mark.parametrize("command", ["infer --model model --input", "lm_count --train"])
+def test_a_script_never_appends_to_its_input(models, command):
+    shutil.copytree(models("counts"), "model")
+    Path("text.txt").write_text("the cat\n")
+    name, *flags = command.split()
+    with open("text.txt", "a") as appended:
+        run = [sys.executable, ROOT / f"{name}.py", *flags, "text.txt"]
+        assert subprocess.run(run, stdout=appended, timeout=60).returncode == 2
+    assert Path("text.txt").read_text() == "the cat\n"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_ctrl_c_while_paddle_is_imported_stops_quietly(corpus):
+    Path("stub").mkdir()
+    Path("stub/paddle.py").write_text(
+        "import signal\nsignal.raise_signal(signal.SIGINT)\ndisable_signal_handler = dict\n"
+    )
+    run = script("lm_rnn", "--train", corpus, env={"PYTHONPATH": f"stub{os.pathsep}{ROOT}"})
+    assert (run.returncode, run.stderr) == (130, "")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals")
+def test_sigterm_still_unwinds_once_paddle_is_running(trained):
+    command = [sys.executable, ROOT / "infer.py", "--model", trained("gru"), "--input", "-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as run:
+        run.stdin.write(b"the owl often\n")
+        assert run.stdout.readline() == b"hoots\n"
+        run.terminate()
+        assert run.wait(60) == 143

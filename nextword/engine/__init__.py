@@ -1,15 +1,18 @@
 """Paddle, set up for speed and silence. Import it from here: the set-up must come first."""
 
 import contextlib
+import functools
 import io
 import os
 import platform
+import signal
 import warnings
 from pathlib import Path
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, TypeAlias
 
 from numpy._core._multiarray_umath import __cpu_features__  # type: ignore[import-not-found]
 
+from nextword.console import on_stop_signal
 from nextword.errors import UserError
 from nextword.resources import cores
 
@@ -39,25 +42,35 @@ def _environment() -> dict[str, str]:
     return variables
 
 
-class _Unavailable:
-    """Stands in for Paddle where it cannot be imported, so that its first use says why."""
+@functools.cache
+def _import_paddle() -> Any:
+    # An interrupt would break the import, and Paddle replaces the signal handlers. So signals are
+    # held back until the handlers have been restored.
+    held: list[int] = []
+    try:
+        with on_stop_signal(held.append), contextlib.redirect_stderr(io.StringIO()):
+            import paddle  # it prints advice for Paddle's developers
 
-    def __init__(self, error: ImportError) -> None:
-        self.error = error
-
-    def __getattr__(self, name: str) -> NoReturn:
+            paddle.disable_signal_handler()
+    except ImportError as error:
         raise UserError(
-            f"training a network, infer.py and GPUs need PaddlePaddle 3.3 ({self.error}); "
+            f"training a network, infer.py and GPUs need PaddlePaddle 3.3 ({error}); "
             "install requirements.txt, and libgomp1 on Linux. Paddle has builds for x86-64 Linux, "
             "Windows and Apple silicon; lm_count.py and the nextword command work without it"
-        )
+        ) from None
+    warnings.filterwarnings("ignore", module="paddle")
+    for number in held:
+        signal.raise_signal(number)
+    return paddle
+
+
+class _Paddle:
+    """The `paddle` module, imported on first use: inside a command, which can report a failure."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(_import_paddle(), name)
 
 
 for _name, _value in _environment().items():
     os.environ.setdefault(_name, _value)
-try:
-    with contextlib.redirect_stderr(io.StringIO()):  # it prints advice for Paddle's developers
-        import paddle
-except ImportError as error:
-    paddle = _Unavailable(error)
-warnings.filterwarnings("ignore", module="paddle")
+paddle: Any = _Paddle()

@@ -67,7 +67,6 @@ class Executor:
     def __init__(self, device: str = "cpu") -> None:
         gpu = choose_gpu(device)
         paddle.enable_static()
-        paddle.disable_signal_handler()
         self.place = paddle.CPUPlace() if gpu is None else paddle.CUDAPlace(gpu)
         self._executor, self._scope = paddle.static.Executor(self.place), paddle.static.Scope()
         self._prepared: dict[Any, Any] = {}

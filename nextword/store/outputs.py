@@ -32,6 +32,8 @@ def check_outputs(outputs: Iterable[Name], inputs: Iterable[Name], overwrite: bo
                     f"{'standard output' if name == '-' else name} would replace an input of "
                     "this command; choose another output"
                 )
+    if any(files & written.get("-", set()) for name, files in written.items() if name != "-"):
+        raise UserError("standard output goes to a file that this command replaces; choose another")
     paths = [Path(name) for name in outputs if name and name != "-"]
     for number, path in enumerate(paths):
         for other in paths[:number] + paths[number + 1 :]:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from nextword.errors import UserError
-from nextword.options import flag
 from nextword.store.manifest import SavedModel, open_folder
 from nextword.text.corpus import Batches, Corpus
 from nextword.training.budget import TimeBudget
@@ -54,7 +53,7 @@ def resolve_architecture(settings: S, pretrained: SavedModel | None) -> S:
             if getattr(settings, name) not in (None, value):
                 raise UserError(
                     f"{pretrained.folder} has {name} {value}, which cannot change; "
-                    f"leave out {flag(name)}"
+                    "leave that flag out"
                 )
     return settings.with_defaults(architecture)
 
