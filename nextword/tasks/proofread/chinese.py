@@ -53,6 +53,7 @@ class Evidence(NamedTuple):
 # From a logistic regression on real errors, scaled to give the model's gain a weight of 1.
 WEIGHTS = Evidence(0.2, 3.0, 0.25, 3.5, -6.5, 0.85, 0.5, -0.7)
 BIAS = 1.85
+WORD_MODEL_DOUBT = 2.0
 
 
 class ChineseChecker:
@@ -70,16 +71,19 @@ class ChineseChecker:
     ) -> Iterator[Proposal]:
         """Proposals, which may overlap."""
         for (passage, start, stop, *_), candidates in self.candidates(passages, errors):
-            scored = [
-                Correction(word, score + BIAS + sum(map(operator.mul, WEIGHTS, evidence)))
-                for (word, score), evidence in candidates
-            ]
+            scored = [Correction(word, self._score(gain, own)) for (word, gain), own in candidates]
             verdict = best_first(scored, threshold)
             if verdict and _in_name(*_around(passage, start, stop)):
                 yield Proposal(passage, start, stop, verdict, "name")
             elif verdict:
                 bar = CERTAIN_IN_WORD if candidates[0][1].breaks_word else CERTAIN
                 yield Proposal(passage, start, stop, verdict, "character", verdict[0].score > bar)
+
+    def _score(self, gain: float, evidence: Evidence) -> float:
+        if self.judge.final.has_chinese_words:
+            # A word that such a model lacks looks far worse than it is, so any change seems a gain.
+            gain = min(gain, evidence.dictionary_gain - WORD_MODEL_DOUBT)
+        return gain + BIAS + sum(map(operator.mul, WEIGHTS, evidence))
 
     def candidates(
         self, passages: Sequence[Passage], errors: ErrorModel

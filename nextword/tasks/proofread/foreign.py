@@ -94,13 +94,14 @@ class LanguageGuard:
         unknown = [key for key in keys if not known.is_common(key)]
         if len(unknown) < 2 and not self.after_foreign:
             return False
-        function_words = sum(len(key) > 1 and known.frequency(key) > FUNCTION_WORD for key in keys)
+        frequencies = {key: max(known.listed(key), known.frequency(key)) for key in keys}
+        function_words = sum(len(key) > 1 and frequencies[key] > FUNCTION_WORD for key in keys)
         if function_words >= MAX_FUNCTION_WORDS * len(keys):
             self.after_foreign &= len(keys) <= SHORT_SENTENCE
             return False
         if self.after_foreign:
             return bool(unknown)
-        unfamiliar = sum(len(key) < 3 or known.frequency(key) < FAMILIAR for key in keys)
+        unfamiliar = sum(len(key) < 3 or frequencies[key] < FAMILIAR for key in keys)
         if len(unknown) < MIN_UNKNOWN * len(keys) or unfamiliar < MIN_UNFAMILIAR * len(keys):
             return False
         if len(keys) > SHORT_SENTENCE:
