@@ -1,38 +1,30 @@
 """The proofreading command."""
 
 import itertools
-import re
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING
 
 from nextword.api import load
 from nextword.cli.flags import Commands, Input, Output, listed
 from nextword.cli.score import number
-from nextword.console import log, progress, to_json
+from nextword.console import log, to_json, typed
 from nextword.errors import UserError
 from nextword.files import open_output
-from nextword.text.documents import Document, Reader, Source
-from nextword.text.documents.writing import with_field, write_documents
-from nextword.text.reading import LINE_ENDS, files_to_read, is_pipe, read_bytes
+from nextword.text.documents import Reader, Source
+from nextword.text.reading import files_to_read, is_pipe, read_bytes
 
 if TYPE_CHECKING:  # the other commands should not wait for proofreading's libraries
-    from nextword.tasks.proofread import Finding
     from nextword.tasks.proofread.proofreader import Reading
-
-    Answer = tuple[int, str, list[Finding]]  # for one line or record
-
-LINES = 2000  # checked at once
-ENDS_SENTENCE = re.compile(r"""(?:^|[.!?。！？]["'’”)]*)\s*$""")
 
 
 def add_commands(commands: Commands) -> None:
     parser = commands.add(check)
     add = parser.add_argument
     add("file", type=Input, help="text or records, or - for standard input")
-    add("--field", metavar="NAME", help="the records' text field (default: guessed)")
+    add("--field", type=typed, metavar="NAME", help="the records' text field (default: guessed)")
     fix = parser.add_mutually_exclusive_group().add_argument
     fix("--fix", action="store_true", help="print the text with the certain corrections made")
     fix("--fix-all", action="store_true", help="print the text with every suggestion taken")
@@ -99,147 +91,46 @@ def _reading_maker(flags: Namespace) -> "Callable[[Source], Reading]":
 def _report(source: Source, reading: "Reading", flags: Namespace, named: bool) -> None:
     """Print a row for each finding or, with --json, an object for each line or record."""
     from nextword.tasks.proofread import apply_fixes
+    from nextword.tasks.proofread.sources import check_source
 
-    answers = _check_records if source.has_records else _check_lines
-    for batch in answers(source, reading):
-        for line, text, findings in batch:
+    file_key, file_prefix = ({"file": source.name}, f"{source.name}:") if named else ({}, "")
+    for answers in check_source(source, reading):
+        for answer in answers:
             if flags.json:
-                fixed = apply_fixes(text, findings, flags.fix_all)
-                answer = {"line": line, "text": text, "errors": findings, "fixed": fixed}
-                print(to_json({"file": source.name} | answer if named else answer))
+                fixed = apply_fixes(answer.text, answer.errors, flags.fix_all)
+                print(to_json(file_key | answer._asdict() | {"fixed": fixed}))
                 continue
-            for finding in findings:
-                place = f"{source.name}:" if named else ""
-                word = " ".join(finding.word.split())
-                corrections = ", ".join(correction.word for correction in finding.corrections)
-                print(
-                    f"{place}{line}:{finding.start + 1}",
-                    word,
-                    corrections,
-                    finding.kind,
-                    sep="\t",
-                )
+            for start, _, word, corrections, kind, _ in answer.errors:
+                place = f"{file_prefix}{answer.line}:{start + 1}"
+                offered = ", ".join(correction.word for correction in corrections)
+                print(place, " ".join(word.split()), offered, kind, sep="\t")
         sys.stdout.flush()
-
-
-def _check_lines(source: Source, reading: "Reading") -> "Iterator[Iterable[Answer]]":
-    from nextword.tasks.proofread.findings import by_part
-
-    first = 1
-    for lines in _pieces(source.lines(), source.name):
-        findings = reading.check("".join(line + "\n" for line in lines))
-        yield zip(
-            itertools.count(first), lines, by_part(findings, [len(line) + 1 for line in lines])
-        )
-        first += len(lines)
-
-
-def _check_records(source: Source, reading: "Reading") -> "Iterator[Iterable[Answer]]":
-    for documents in progress(source.records(), "batches"):
-        texts = [document.text for document in documents]
-        yield zip(
-            [document.line for document in documents], texts, reading.check_each(texts), strict=True
-        )
-
-
-def _pieces(batches: Iterable[list[str]], name: str) -> Iterator[list[str]]:
-    """Lines to check together. From a file, a piece ends with a sentence if it can; from a pipe,
-    it is what has arrived."""
-    held: list[str] = []
-    for batch in progress(batches, "batches"):
-        for at in range(0, len(batch), LINES):
-            lines, held = held + batch[at : at + LINES], []
-            if not (is_pipe(name) and at + LINES >= len(batch)):
-                ends = (
-                    n for n in range(len(lines), 0, -1) if ENDS_SENTENCE.search(lines[n - 1][-20:])
-                )
-                cut = next(ends, len(lines))
-                lines, held = lines[:cut], lines[cut:]
-            yield lines
-    if held:
-        yield held
 
 
 def _fix(
     reader: Reader, name: str, start_reading: "Callable[[Source], Reading]", flags: Namespace
 ) -> None:
     """Write the corrected file to standard output, or in its place."""
-    content, same_content = itertools.tee(read_bytes(name))
+    from nextword.tasks.proofread.rewriting import ExactFile
+    from nextword.tasks.proofread.sources import fix_records, fix_text
+
+    content, same_content = itertools.tee(read_bytes(name))  # one is read to tell the format
     source = Source(reader, name, content=content)
     reading = start_reading(source)
     if source.has_records:
+        if flags.in_place:
+            raise UserError(
+                f"--in-place is for text, and {name} holds records, whose layout would change; "
+                "send the output of --fix to a new file"
+            )
         del same_content  # or the tee would keep the whole file for it
-        _fix_records(source, reading, flags)
+        fix_records(source, reading, flags.fix_all, sys.stdout.buffer)
         return
     del source, content
-    if not flags.in_place:
-        _fix_text(name, same_content, reading, flags, sys.stdout.buffer)
-        return
-    with open_output(Path(name)) as output:
-        count = _fix_text(name, same_content, reading, flags, output)
-    log.info("%s: %s corrected", name, f"{count:,}")
-
-
-def _fix_text(
-    name: str, content: Iterable[bytes], reading: "Reading", flags: Namespace, output: BinaryIO
-) -> int:
-    """Returns the number of corrections made."""
-    from nextword.tasks.proofread.findings import applicable
-    from nextword.tasks.proofread.rewriting import ExactFile
-
-    file, lines_before, count = ExactFile(content, name, flags.encoding), 0, 0
-    for lines in _pieces(file.lines(), name):
-        text, fixes = "".join(lines), []
-        for fix in applicable(reading.check(text), flags.fix_all):
-            if file.can_write(word := fix.corrections[0].word):
-                fixes.append(fix)
-                continue
-            line = lines_before + len(LINE_ENDS.split(text[: fix.start]))
-            log.warning(
-                "%s, line %d: %r was not changed to %r, which %s cannot encode",
-                *(name, line, fix.word, word, flags.encoding),
-            )
-        output.write(file.rewrite(text, fixes))
-        output.flush()
-        lines_before, count = lines_before + len(lines), count + len(fixes)
-    return count
-
-
-def _fix_records(source: Source, reading: "Reading", flags: Namespace) -> None:
-    """Print the records in their own format, with the text field corrected."""
-    from nextword.tasks.proofread import apply_fixes
-
+    file = ExactFile(same_content, name, flags.encoding)
     if flags.in_place:
-        raise UserError(
-            f"--in-place is for text, and {source.name} holds records, whose layout would change; "
-            "send the output of --fix to a new file"
-        )
-
-    def fixed_batches() -> Iterator[list[Document]]:
-        for documents in source.records():
-            field = source.field or ""
-            values = [(document.record or {}).get(field) for document in documents]
-            texts = [value if isinstance(value, str) else "" for value in values]
-            if any(
-                document.text and not text for document, text in zip(documents, texts, strict=True)
-            ):
-                raise UserError(
-                    f"--fix needs a field that is a plain string, and {field!r} is not; use --json"
-                )
-            fixed = [
-                apply_fixes(*pair, flags.fix_all)
-                for pair in zip(texts, reading.check_each(texts), strict=True)
-            ]
-            yield [
-                document if new == old else with_field(document, field, new)
-                for document, old, new in zip(documents, texts, fixed, strict=True)
-            ]
-
-    if source.format == "jsonl":
-        for batch in fixed_batches():
-            write_documents(sys.stdout.buffer, "jsonl", lambda batch=batch: [batch])  # type: ignore[misc]
-            sys.stdout.flush()
-    else:  # a table is written in two passes
-        batches = list(fixed_batches())
-        parquet_files = [source.path] if source.format == "parquet" else []
-        write_documents(sys.stdout.buffer, source.format, lambda: batches, parquet_files)
+        with open_output(Path(name)) as output:
+            count = fix_text(file, reading, flags.fix_all, output)
+        log.info("Corrections made in %s: %d", name, count)
+    else:
+        fix_text(file, reading, flags.fix_all, sys.stdout.buffer)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from nextword.tasks.proofread.findings import Finding
 from nextword.tasks.proofread.known_words import FAMILIAR, FUNCTION_WORD, KnownWords
 from nextword.tasks.proofread.options import OptionTable
-from nextword.tasks.proofread.passages import Passage, is_chinese
+from nextword.tasks.proofread.passages import SENTENCE_ENDS, Passage, is_chinese
 from nextword.tasks.proofread.roles import is_checkable
 
 SAMPLE = 5000  # common words by which the model's scripts are told
@@ -108,7 +108,8 @@ class LanguageGuard:
             self.after_foreign = True
             return True
         options = self.table.for_non_words(unknown).values()
-        return any((own.costs[1:] > EASY_TYPO).all() for own in options)
+        hard = any((own.costs[1:] > EASY_TYPO).all() for own in options)
+        return hard and words[-1] in SENTENCE_ENDS  # and not a heading or a list of terms
 
 
 @functools.cache

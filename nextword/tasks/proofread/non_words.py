@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from nextword.tasks.proofread.word_judge import WordJudge, slot_for
 TYPO_COST = {Role.PLAIN: 2.0, Role.PART: 4.0, Role.SHOUTED: 3.0, Role.OPENING: 4.0, Role.NAME: 4.0}
 MAX_EDIT_COST = {Role.SHOUTED: 8.0, Role.OPENING: 7.0, Role.NAME: 4.0}  # in what may be a name
 FARFETCHED = -6.0  # no correction is offered below this score
+MAX_CERTAIN_COST = 7.0  # of the edits
 CERTAIN = 0.9  # the posterior probability at which --fix makes a correction
 CALENDAR = frozenset(  # capitalised, but nobody's name
     "monday tuesday wednesday thursday friday saturday sunday january february "
@@ -25,7 +27,15 @@ CALENDAR = frozenset(  # capitalised, but nobody's name
 )
 
 
-def check_non_words(judge: WordJudge, words: Sequence[Word]) -> Iterator[tuple[Word, Proposal]]:
+class NonWord(NamedTuple):
+    """A word to report, with the cost of the edits that its best correction implies."""
+
+    word: Word
+    proposal: Proposal
+    edit_cost: float
+
+
+def check_non_words(judge: WordJudge, words: Sequence[Word]) -> Iterator[NonWord]:
     """Each of `words` that is worth reporting, with its corrections, if it has any."""
     known, table = judge.known, judge.table
     options = table.for_non_words({word.key for word in words})
@@ -48,8 +58,11 @@ def check_non_words(judge: WordJudge, words: Sequence[Word]) -> Iterator[tuple[W
             kind: Kind = "real-word" if listed else "non-word"
             if verdict and _may_be_name(judge, word, verdict[0].word.lower()):
                 kind = "name"
-            certain = kind == "non-word" and _is_certain(judge, word, slot.options, verdict)
-            yield word, Proposal(word.passage, slot.start, slot.stop, verdict, kind, certain)
+            cost = slot.options.cost_of(verdict[0].word) if verdict else math.inf
+            certain = kind == "non-word" and _is_certain(judge, word, verdict, cost)
+            yield NonWord(
+                word, Proposal(word.passage, slot.start, slot.stop, verdict, kind, certain), cost
+            )
 
 
 def _permitted(judge: WordJudge, word: Word, options: Options) -> Options:
@@ -82,8 +95,10 @@ def _may_be_name(judge: WordJudge, word: Word, meant: str) -> bool:
     return word.role is Role.NAME or (word.role in CAPITALISED and judge.known.is_name(meant))
 
 
-def _is_certain(judge: WordJudge, word: Word, options: Options, verdict: Verdict) -> bool:
-    if not verdict or verdict[0].score <= judge.threshold:
+def _is_certain(judge: WordJudge, word: Word, verdict: Verdict, cost: float) -> bool:
+    if cost > MAX_CERTAIN_COST or verdict[0].score <= judge.threshold:
+        return False
+    if len(word.key) <= 2 and "'" not in verdict[0].word:  # likely an abbreviation
         return False
     scores = [correction.score for correction in verdict]
     if math.exp(scores[0] - np.logaddexp.reduce([0.0, *scores])) < CERTAIN:
@@ -96,6 +111,6 @@ def _is_certain(judge: WordJudge, word: Word, options: Options, verdict: Verdict
         trusted = not known.dictionary or known.listed(meant) or known.count(meant) > WELL_ATTESTED
         if known.is_name(meant) or not trusted:
             return False
-    if word.role is Role.PLAIN and not known.is_well_formed(word.key):
-        return True
-    return bool(options.costs[options.words.index(verdict[0].word, 1)] <= SLIGHT_EDIT_COST)
+    return cost <= SLIGHT_EDIT_COST or (
+        word.role is Role.PLAIN and not known.is_well_formed(word.key)
+    )

@@ -93,15 +93,12 @@ class OptionTable:
 
     def _is_typo(self, options: Options) -> bool:
         word, *meant = options.words
-        frequencies, costs = (
-            np.exp([self._entry(other.lower()).prior for other in meant]),
-            options.costs[1:],
-        )
-        if self.known.count(word) <= STRAY_USES and any(
-            (frequencies > FAMILIAR) & (costs <= SLIGHT_EDIT_COST)
-        ):
-            return True
-        return bool(self.known.frequency(word) < CORPUS_TYPO_RATE * frequencies @ np.exp(-costs))
+        frequencies = np.exp([self._entry(other.lower()).prior for other in meant])
+        frequencies[options.costs[1:] > SLIGHT_EDIT_COST] = 0
+        if self.known.count(word) <= STRAY_USES:
+            return any(frequencies > FAMILIAR)
+        expected = CORPUS_TYPO_RATE * frequencies @ np.exp(-options.costs[1:])
+        return bool(self.known.frequency(word) < expected)
 
     def _remembered(
         self, typed: Collection[str], make: Callable[[list[str]], dict[str, Options]]

@@ -30,6 +30,9 @@ class Options(NamedTuple):
     background: np.ndarray  # each one's log-probability with no model and no context
     ceiling: float = 0.0  # on the log-probability of what is written
 
+    def cost_of(self, meant: str) -> float:
+        return float(self.costs[self.words.index(meant, 1)])
+
     def take(self, rows: Sequence[int]) -> "Options":
         """Only what is written and the options numbered in `rows`."""
         rows = [0, *rows]

@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from nextword.tasks.proofread.non_words import check_non_words
+from nextword.tasks.proofread.non_words import NonWord, check_non_words
 from nextword.tasks.proofread.passages import Passage
 from nextword.tasks.proofread.proposals import Proposal
 from nextword.tasks.proofread.real_words import check_capitals, check_real_words, check_split_words
@@ -15,7 +15,9 @@ from nextword.tasks.proofread.word_judge import WordJudge
 # A writer's error rate is (non-words + PRIOR_ERRORS) / (words + PRIOR_WORDS), over recent words.
 PRIOR_ERRORS, PRIOR_WORDS, RECENT_WORDS = 0.1, 20, 300
 LOWEST_RATE = 0.001
-CARELESS_RATE = 0.02  # below this, an unknown word with a capital is taken for a name
+CARELESS_RATE = 0.02
+# The dearest edits that --fix undoes for a writer who errs less often than that.
+CAREFUL_EDIT_COST, CAREFUL_EDIT_COST_IN_NAME = 3.5, 2.5
 REAL_WORD_COST = -1.5  # a real-word error costs this, less the log of the error rate
 MAX_NAMES = 100_000
 
@@ -34,15 +36,14 @@ class SpellingChecker:
         by_passage = {passage: checkable_words(passage, judge.known) for passage in passages}
         words = [word for own in by_passage.values() for word in own]
         non_words = list(check_non_words(judge, list(self._uncommon(by_passage))))
-        errors = Counter(word.passage for word, proposal in non_words if proposal.mends)
+        errors = Counter(word.passage for word, proposal, _ in non_words if proposal.mends)
         rates = {p: self._error_rate(p, errors[p], len(own)) for p, own in by_passage.items()}
-        proposals = []
-        for word, proposal in non_words:
-            doubtful = word.role in CAPITALISED and proposal.verdict and not proposal.certain
-            if doubtful and rates[word.passage] < CARELESS_RATE:
-                proposal = proposal._replace(kind="name")
-            proposals.append(proposal)
-
+        proposals = [
+            found.proposal
+            if rates[found.word.passage] > CARELESS_RATE
+            else _by_careful_writer(found)
+            for found in non_words
+        ]
         costs = {passage: REAL_WORD_COST - math.log(rate) for passage, rate in rates.items()}
         split_words = list(check_split_words(judge, words, costs))
         for proposal in proposals:
@@ -73,3 +74,14 @@ class SpellingChecker:
         self.recent_words = self.recent_words * kept + words
         rate = (self.recent_errors + PRIOR_ERRORS) / (self.recent_words + PRIOR_WORDS)
         return max(rate, LOWEST_RATE)
+
+
+def _by_careful_writer(found: NonWord) -> Proposal:
+    """An unknown word among few errors is likelier to be a name or a term of art."""
+    word, proposal, edit_cost = found
+    limit = CAREFUL_EDIT_COST_IN_NAME if word.role in CAPITALISED else CAREFUL_EDIT_COST
+    if proposal.certain and (edit_cost <= limit or " " in proposal.verdict[0].word):
+        return proposal
+    if word.role in CAPITALISED and proposal.verdict:
+        return proposal._replace(kind="name", certain=False)
+    return proposal._replace(certain=False)
