@@ -16,6 +16,7 @@ from nextword.tasks.proofread import ErrorModel, Proofreader, apply_fixes
 from nextword.tasks.proofread.markup import Masker
 from nextword.tasks.proofread.proofreader import Reading
 from nextword.tasks.proofread.spelling_rules import COSTS
+from nextword.tasks.proofread.tuning import read_pairs
 
 ENGLISH = (ROOT / "data/sample.en.txt").read_text() + (
     "The baker saves a piece of cake for the keeper.\nThe island is at peace.\n"
@@ -36,6 +37,7 @@ RECIPES = {
     "zh": (CHINESE * 40, {}),
     "zh-words": (CHINESE * 40, dict(tokenizer="zh-words")),
     "zh-subwords": (CHINESE * 40, dict(tokenizer="subword", vocab_max_size=600)),
+    "pl": ("Łódź płynie po jeziorze.\nDziewczyna czyta książkę wieczorem.\n" * 40, {}),
     "fr": (FRENCH * 40, {}),
 }
 ENGLISH_KINDS = ["words", "capitals", "no punctuation", "subwords", "characters"]
@@ -184,11 +186,12 @@ def test_allowed_chinese_words_are_protected_where_they_stand(reader):
 
 @pytest.mark.parametrize("kind", ["zh", "zh-words", "zh-subwords"])
 def test_like_sounding_characters_are_corrected(reader, kind):
-    assert fix(reader(kind), "😀妈妈在除房里包饺子。") == "😀妈妈在厨房里包饺子。"
+    assert fix(reader(kind), "😀妈妈在除房里包饺子。", all=True) == "😀妈妈在厨房里包饺子。"
     assert reader(kind).check(CHINESE) == []
 
 
-def test_a_wrong_chinese_word_of_one_character_is_found(reader):
+def test_a_character_model_makes_clear_chinese_corrections_and_finds_the_rest(reader):
+    assert fix(reader("zh"), "妈妈在除房里包饺子。") == "妈妈在厨房里包饺子。"
     assert summary(reader("zh"), "妈妈再厨房里包饺子。") == [("再", "character", "在")]
 
 
@@ -200,6 +203,15 @@ def test_chinese_words_that_the_model_lacks_are_left_alone(reader):
 def test_another_language_has_its_own_dictionary_and_accents(reader):
     assert fix(reader("fr"), "Cet ete, il pleut.") == "Cet été, il pleut."
     assert reader("fr").check("Il regarde la montagne et l'oiseau.") == []
+
+
+def test_with_no_dictionary_only_accents_are_certain(reader):
+    assert (
+        fix(reader("pl"), "Dziewczyna czyta ksiazke wieczorem.")
+        == "Dziewczyna czyta książkę wieczorem."
+    )
+    inflected = "Dziewczyna czytam książkę wieczorem."
+    assert fix(reader("pl"), inflected) == inflected != fix(reader("pl"), inflected, all=True)
 
 
 @pytest.mark.parametrize(
@@ -233,6 +245,28 @@ def test_a_writers_own_mistakes_are_learnt_and_saved(english, tmp_path):
     assert learnt.costs("vindow", ["window"]) < default.costs("vindow", ["window"]) - 2
     assert summary(english, "I saw a kaypa.")[0][2] != "keeper"
     assert summary(english, "I saw a kaypa.", error_model=learnt)[0][2] == "keeper"
+
+
+def test_a_saved_error_model_opens_with_its_costs():
+    errors = ErrorModel.load(ROOT / "tests/saved/format-3/error-model.json")
+    assert errors.threshold == 2.5
+    assert errors.costs("kaypa", ["keeper"]) == [1.25]
+    assert errors.costs("hobe", ["hope"]) == [0.75]
+
+
+def test_pairs_may_be_quoted_as_a_spreadsheet_quotes_them(tmp_path):
+    (tmp_path / "pairs.tsv").write_text(
+        '"A ""fery""."\t"A ""ferry""."\n"No," he sad.\t"No," he said.\n'
+    )
+    expected = [('A "fery".', 'A "ferry".'), ('"No," he sad.', '"No," he said.')]
+    assert read_pairs(str(tmp_path / "pairs.tsv")) == expected
+
+
+def test_clean_text_makes_fix_more_careful(english):
+    text = "The keeper climbs the stmairs at dusk."
+    assert fix(english, text) == "The keeper climbs the stairs at dusk."
+    assert fix(english, ENGLISH + text) == ENGLISH + text
+    assert summary(english, ENGLISH + text) == [("stmairs", "non-word", "stairs")]
 
 
 def test_tuning_raises_the_threshold_over_false_alarms(english):
@@ -276,6 +310,7 @@ PIECES = [
     "`",
     "<",
     "_",
+    "\ud800",
     ".",
 ]
 

@@ -6,9 +6,9 @@ Imports Numba, so import this late.
 import numpy as np
 
 from nextword.compiled import compiled, inlined
+from nextword.tasks.proofread.spelling_rules import LONGEST_PIECE
 
 Array = np.ndarray
-LONGEST_PIECE = 3  # characters on each side of a rule; their code points fit in one int64
 
 
 @inlined

@@ -2,6 +2,8 @@
 
 import functools
 import json
+import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,12 +12,17 @@ import numpy as np
 
 from nextword.errors import UserError
 from nextword.files import write_json
-from nextword.tasks.proofread.spelling_rules import COSTS, default_rules, sound_keys, unaccented
+from nextword.tasks.proofread.spelling_rules import (
+    COSTS,
+    LONGEST_PIECE,
+    default_rules,
+    sound_keys,
+    unaccented,
+)
 from nextword.text.reading import read_text
 
 FORMAT = 1
 THRESHOLD = 1.0
-LONGEST_PIECE = 3
 PLAIN_EDITS = ("omission", "insertion", "substitution", "transposition")
 
 
@@ -55,19 +62,17 @@ class ErrorModel:
     @classmethod
     def load(cls, path: str | Path) -> "ErrorModel":
         """Read what `save` wrote."""
+        text = "".join(read_text([str(path)]))
         try:
-            saved = json.loads("".join(read_text([str(path)])))
+            saved = json.loads(text)
             if saved["format"] > FORMAT:
                 raise UserError(f"{path} was saved by a newer nextword; upgrade to read it")
-            model = cls(
-                float(saved["threshold"]), *map(_table, (saved["edits"], saved["confusions"]))
-            )
-            pieces = [piece for typed, row in model.edits.items() for piece in (typed, *row)]
-            if max(map(len, pieces), default=0) <= LONGEST_PIECE:
-                return model
+            edits = _table(saved["edits"], rf"\S{{0,{LONGEST_PIECE}}}")
+            return cls(_finite(saved["threshold"]), edits, _table(saved["confusions"], r"\S+"))
         except (ValueError, KeyError, TypeError, AttributeError):
-            pass
-        raise UserError(f"{path} is not an error model; make one with --tune --save-error-model")
+            raise UserError(
+                f"{path} is not an error model; make one with --tune and --save-error-model"
+            ) from None
 
     @functools.cached_property
     def _tables(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -96,5 +101,14 @@ def _codes(words: Sequence[str]) -> np.ndarray:
     return np.frombuffer(text.encode("utf-32-le", "replace"), "<u4")
 
 
-def _table(saved: dict) -> dict[str, dict[str, float]]:
-    return {typed: {m: float(cost) for m, cost in row.items()} for typed, row in saved.items()}
+def _table(saved: dict, key_pattern: str) -> dict[str, dict[str, float]]:
+    keys = [key for typed, row in saved.items() for key in (typed, *row)]
+    if not all(re.fullmatch(key_pattern, key) for key in keys):
+        raise ValueError("a malformed key")
+    return {typed: {key: _finite(row[key]) for key in row} for typed, row in saved.items()}
+
+
+def _finite(value: float) -> float:
+    if not math.isfinite(value):
+        raise ValueError("a cost that is not finite")
+    return value

@@ -67,8 +67,10 @@ class LanguageGuard:
         passage.checked = native
         for checked, group in itertools.groupby(range(len(words)), native.__getitem__):
             run = list(group)
-            # One Latin word in another script's text, such as an acronym, is not worth a report.
-            if not checked and (len(run) > 1 or run[0] in reported or not words[run[0]].isascii()):
+            # A lone acronym in Chinese text is not worth a report, nor is a symbol such as µm.
+            first = words[run[0]]
+            lone_symbol = len(run) == 1 and (first.isascii() or _script(first[0]) == "GREEK")
+            if not checked and (run[0] in reported or not lone_symbol):
                 start, end = passage.starts[run[0]], passage.ends[run[-1]]
                 yield Finding(start, end, text[start:end], [], "foreign")
 

@@ -5,48 +5,34 @@ import heapq
 import itertools
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
-from nextword.console import log
-from nextword.counts.build import estimate
-from nextword.models.base import Model, Sequences
-from nextword.models.counts import CountModel
+from nextword.models.base import Model
 from nextword.tasks.proofread.dictionaries import (
     RARE,
     RAREST_BIGRAM,
     dictionary_for,
     english_bigrams,
 )
+from nextword.tasks.proofread.new_words import NewWordModel
 from nextword.tasks.proofread.passages import is_alphabetic
 from nextword.tasks.proofread.spelling_rules import unaccented
 from nextword.tasks.words import lexicon
-from nextword.text.tokenizers import EOS, UNK, make_tokenizer
-from nextword.text.vocab import Vocab
 
 FUNCTION_WORD = 1e-3  # the frequency of `the`, `and`, `we` and their like
-FAMILIAR = 1e-5
+FAMILIAR = 1e-5  # that of the commonest several thousand words
 COMMON = 1e-7  # a listed word that is rarer than this may well be a typo
 WELL_ATTESTED = 20  # uses in the training text
 NAME_SHARE = 0.8  # of a word's uses have a capital, if it is a name
 LANGUAGE_SAMPLE = 200  # common words by which a model's language is told
 SHORTEST_TELLING = 4  # letters; every dictionary has most shorter strings
-LETTER_MODEL_WORDS = 30_000
-MIN_LOGPROB = -20.0
-NEW_WORD_RATE = 0.01  # of running text, were there no dictionary
+MIN_LOGPROB = -20.0  # of a word of an ARPA file
+LARGE_TEXT = 1e6  # words; in so many, one or two uses are more often typos than words
 ENGLISH_CLITIC = re.compile(r"'(?:s|d|ll|re|ve)$")
 IZE, ISE = (re.compile(rf"(?<=.{{4}})i{letter}(?=ation|e[sdr]?$|ing$)") for letter in "zs")
 ELISION = re.compile(r"^(?:\w|\w*(?:qu|ll))'(?=[aeiouhyà-ü])")  # l'école, jusqu'à, dell'arte
-# Spellings that no list has in full, but that English forms freely.
-PREFIX = re.compile(
-    "^(?:anti|bio|co|counter|cyber|de|eco|hyper|inter|intra|macro|mega|micro|mid|mini|mis|multi"
-    "|non|out|over|post|pre|re|semi|sub|super|ultra|un|under)(?=.{4})"
-)
-SUFFIX = re.compile("(?<=.{4})(?:s|ers?|able|ish|less|like|ness|wide|i[sz](?:e|ed|ing|ation))$")
-DERIVED_LOGPROB = -17.0
-COMPOUND_LOGPROB = -18.0
-COMPOUND_PARTS = 2e-6, 1e-3  # the frequencies between which a word readily joins another
 
 
 class KnownWords:
@@ -125,28 +111,9 @@ class KnownWords:
             return 0.0
         return 1 - (self._counts_by_case.get(word, 0) + 1) / (self.counts[word] + 2)
 
-    def new_word_logprobs(self, words: Sequence[str]) -> np.ndarray:
-        """The log-probability that a word of text is each of these, which no list has."""
-        letters = self._letter_model
-        spelt = Sequences.of([letters.vocab.encode([*word, EOS]) for word in words])
-        logprobs = np.add.reduceat(letters.logprobs(spelt), spelt.starts) + math.log(NEW_WORD_RATE)
-        return np.logaddexp(logprobs, [self._formation_logprob(word) for word in words])
-
-    def is_well_formed(self, word: str) -> bool:
-        """Whether an unlisted word could be a new derivative or compound."""
-        return self._formation_logprob(word) > -math.inf
-
-    def _formation_logprob(self, word: str) -> float:
-        """The log-probability of `word` as a derivative or a compound of listed words."""
-        low, high = COMPOUND_PARTS
-        word = word.removesuffix("'s")
-        stems = (PREFIX.sub("", word), SUFFIX.sub("", word)) if self.language == "en" else ()
-        if any(self.dictionary.get(stem, 0) > RARE for stem in stems):
-            return DERIVED_LOGPROB
-        for cut in range(3, len(word) - 2):
-            if all(low < self.dictionary.get(part, 0) < high for part in (word[:cut], word[cut:])):
-                return COMPOUND_LOGPROB
-        return -math.inf
+    @functools.cached_property
+    def new_words(self) -> NewWordModel:
+        return NewWordModel(self.ranked, self.dictionary, english=self.language == "en")
 
     @functools.cached_property
     def ranked(self) -> list[str]:
@@ -154,18 +121,9 @@ class KnownWords:
         listed, total = self.dictionary, self.total
         frequencies = {word: share for word, share in listed.items() if share > RARE}
         for word, count in self.counts.items():
-            if count > 2 or word in listed or not listed or total < 1e6:
+            if count > 2 or word in listed or not listed or total < LARGE_TEXT:
                 frequencies[word] = frequencies.get(word, 0) + count / total
         return sorted(filter(is_alphabetic, frequencies), key=frequencies.__getitem__, reverse=True)
-
-    @functools.cached_property
-    def _letter_model(self) -> CountModel:
-        """A letter 4-gram of the known words: it tells `Smollett` from `Smolleqt`."""
-        text = "".join(word + "\n" for word in self.ranked[:LETTER_MODEL_WORDS])
-        codes, ids = np.unique(np.frombuffer(text.encode("utf-32-le"), "<u4"), return_inverse=True)
-        letters = [EOS if code == ord("\n") else chr(code) for code in codes]
-        vocab = Vocab([*letters, UNK], np.zeros(len(letters) + 1))
-        return CountModel(vocab, make_tokenizer("char"), estimate(ids, vocab, 4, say=log.debug)[0])
 
 
 def _training_counts(model: Model) -> Mapping[str, float]:

@@ -36,6 +36,7 @@ REGIONS = [
 TAGS = [
     r"</?[A-Za-z][\w:-]*+(?:\s[^<>]{0,2000})?/?>",
     r"&#?\w+;",
+    r"\p{Cs}",  # half a surrogate pair, which JSON can hold and no tokeniser can read
     r"\]\([^()\r\n]*+(?:\([^()\r\n]*+\)[^()\r\n]*+)*+\)|\]\[[^\[\]\r\n]*+\]",  # a link's target
     r"\[[\^!][^\[\]\s]++\]|(?m:^ {0,3}\[[^\[\]\r\n]++\]:(?= *\S+ *(?:[\"'(].*)?\r?$).*)",
 ]

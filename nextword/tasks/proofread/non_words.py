@@ -13,6 +13,7 @@ from nextword.tasks.proofread.options import NAME_COST, SLIGHT_EDIT_COST
 from nextword.tasks.proofread.proposals import Proposal
 from nextword.tasks.proofread.roles import CAPITALISED, Role, Word
 from nextword.tasks.proofread.scoring import Options
+from nextword.tasks.proofread.spelling_rules import unaccented
 from nextword.tasks.proofread.word_judge import WordJudge, slot_for
 
 # The cost of its being a typo at all. A capital or a hyphen makes a new word likelier.
@@ -20,10 +21,12 @@ TYPO_COST = {Role.PLAIN: 2.0, Role.PART: 4.0, Role.SHOUTED: 3.0, Role.OPENING: 4
 MAX_EDIT_COST = {Role.SHOUTED: 8.0, Role.OPENING: 7.0, Role.NAME: 4.0}  # in what may be a name
 FARFETCHED = -6.0  # no correction is offered below this score
 MAX_CERTAIN_COST = 7.0  # of the edits
+# Words that were run together are surely two if the first or the second is this frequent.
+OPENS_PAIR, CLOSES_PAIR = 2e-3, 1e-2
 CERTAIN = 0.9  # the posterior probability at which --fix makes a correction
 CALENDAR = frozenset(  # capitalised, but nobody's name
     "monday tuesday wednesday thursday friday saturday sunday january february "
-    "september october november december".split()
+    "august september october november december".split()
 )
 
 
@@ -52,7 +55,7 @@ def check_non_words(judge: WordJudge, words: Sequence[Word]) -> Iterator[NonWord
         attested = known.count(word.key) > 0 and word.key not in typos
         # A rare word, a word of the training text or a name is reported only with good cause.
         plausible = listed or attested or word.role in (Role.NAME, Role.PART)
-        if plausible or word.role in CAPITALISED or known.is_well_formed(word.key):
+        if plausible or word.role in CAPITALISED:
             verdict = best_first(verdict, judge.threshold)
         if verdict or not plausible:
             kind: Kind = "real-word" if listed else "non-word"
@@ -106,11 +109,12 @@ def _is_certain(judge: WordJudge, word: Word, verdict: Verdict, cost: float) -> 
     known, meant = judge.known, verdict[0].word.lower()
     if " " in meant:  # `inthe` is two words, but `rollout` and `homebuyer` may be one
         first, second = map(known.frequency, meant.split())
-        return first > 2 * FUNCTION_WORD or second > 10 * FUNCTION_WORD
+        return bool(known.dictionary) and (first > OPENS_PAIR or second > CLOSES_PAIR)
     if meant not in CALENDAR and meant not in judge.table.own_words:
-        trusted = not known.dictionary or known.listed(meant) or known.count(meant) > WELL_ATTESTED
-        if known.is_name(meant) or not trusted:
+        if not known.dictionary:  # any unseen word may be right, so only accents are restored
+            return unaccented(meant) == unaccented(word.key)
+        if known.is_name(meant) or not (known.listed(meant) or known.count(meant) > WELL_ATTESTED):
             return False
-    return cost <= SLIGHT_EDIT_COST or (
-        word.role is Role.PLAIN and not known.is_well_formed(word.key)
-    )
+    # The other languages' lists lack too many inflections and compounds to go further.
+    plainly_wrong = known.language == "en" and not known.new_words.is_well_formed(word.key)
+    return cost <= SLIGHT_EDIT_COST or (word.role is Role.PLAIN and plainly_wrong)

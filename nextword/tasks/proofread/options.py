@@ -77,7 +77,7 @@ class OptionTable:
         unlisted = [part for part in parts if not self.known.listed(part)]
         apart = sum(self._entry(part).background for part in parts if part not in unlisted)
         if unlisted:
-            apart += self.known.new_word_logprobs(unlisted).sum()
+            apart += self.known.new_words.logprobs(unlisted).sum()
         words = f"{first} {second}", first + second
         return Options(words, np.array([0.0, cost]), np.array([apart, joined.background]))
 
@@ -114,7 +114,7 @@ class OptionTable:
         known, candidates, found = self.known, self.candidates.for_non_words(typed), {}
         for word, near in self._own_index.within(typed, 2):
             candidates[word].update(near)
-        for word, as_new in zip(typed, known.new_word_logprobs(typed).tolist(), strict=True):
+        for word, as_new in zip(typed, known.new_words.logprobs(typed).tolist(), strict=True):
             options = self._likeliest(word, candidates[word], NON_WORD_OPTIONS)
             options.background[0] = max(options.background[0], as_new - math.log(DICTIONARY_WEIGHT))
             if known.dictionary and known.count(word) and not known.listed(word):

@@ -50,39 +50,39 @@ class Word(NamedTuple):
 def checkable_words(passage: Passage, known: KnownWords) -> list[Word]:
     """The words that are no number, acronym, identifier or fragment. Shouted words are lowered in
     place, for the model to read."""
-    found, words = [], passage.words
     shouted = _shouted(passage, known)
-    for at, word in enumerate(words):
-        key = word.lower()
-        if at in shouted:
-            words[at] = known.usual_form(key)
+    for at in shouted:
+        passage.words[at] = known.usual_form(passage.words[at].lower())
+    found = []
+    for at, key in enumerate(map(str.lower, passage.words)):
         if not (passage.checked[at] and is_checkable(key)):
             continue
         if not key.isascii() and known.language == "en" and known.listed(key):
             continue  # nobody types an accent by mistake
-        common = known.is_common(key)
-        if at in shouted:
-            role = (
-                Role.FULL_NAME if not common and _beside_name(passage, at, known) else Role.SHOUTED
-            )
-        elif word == key:
-            role = Role.PLAIN
-        elif word[1:] == key[1:]:
-            role = Role.OPENING if _opens_as_ordinary_word(passage, at, known) else Role.NAME
-            if role is Role.NAME and _in_full_name(passage, at, known):
-                role = Role.FULL_NAME
-        elif EXTRA_CAPITALS.fullmatch(word) and known.frequency(key) > FAMILIAR:
-            role = Role.MIXED
-        else:
+        role = _role(passage, at, known, at in shouted)
+        marks = passage.touching(at)
+        if role is None or (any(marks) and _is_fragment(passage, at, known)):
             continue
-        before, after = passage.touching(at)
-        if before or after:
-            if _is_fragment(passage, at, known):
-                continue
-            if "-" in (before, after):
-                role = Role.PART if role is Role.PLAIN else Role.FULL_NAME
-        found.append(Word(passage, at, key, role, common))
+        if "-" in marks:
+            role = Role.PART if role is Role.PLAIN else Role.FULL_NAME
+        found.append(Word(passage, at, key, role, known.is_common(key)))
     return found
+
+
+def _role(passage: Passage, at: int, known: KnownWords, shouted: bool) -> Role | None:
+    word = passage.words[at]
+    key = word.lower()
+    if shouted:
+        is_name = not known.is_common(key) and _beside_name(passage, at, known)
+        return Role.FULL_NAME if is_name else Role.SHOUTED
+    if word == key:
+        return Role.PLAIN
+    if word[1:] != key[1:]:
+        is_slip = EXTRA_CAPITALS.fullmatch(word) and known.frequency(key) > FAMILIAR
+        return Role.MIXED if is_slip else None
+    if _in_full_name(passage, at, known):
+        return Role.FULL_NAME
+    return Role.OPENING if passage.opens_sentence(at) and not known.is_name(key) else Role.NAME
 
 
 @functools.lru_cache(1 << 16)
@@ -102,13 +102,6 @@ def _is_fragment(passage: Passage, at: int, known: KnownWords) -> bool:
         if known.count(whole) > 2 or known.listed(whole.replace("-", "")):
             return True
     return False
-
-
-def _opens_as_ordinary_word(passage: Passage, at: int, known: KnownWords) -> bool:
-    """Whether the start of a sentence is all that explains a capital."""
-    if not passage.opens_sentence(at) or known.is_name(passage.words[at].lower()):
-        return False
-    return not _in_full_name(passage, at, known)
 
 
 def _in_full_name(passage: Passage, at: int, known: KnownWords) -> bool:

@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from nextword.tasks.proofread.judge import best_first
 from nextword.tasks.proofread.non_words import NonWord, check_non_words
 from nextword.tasks.proofread.passages import Passage
 from nextword.tasks.proofread.proposals import Proposal
@@ -18,6 +19,7 @@ LOWEST_RATE = 0.001
 CARELESS_RATE = 0.02
 # The dearest edits that --fix undoes for a writer who errs less often than that.
 CAREFUL_EDIT_COST, CAREFUL_EDIT_COST_IN_NAME = 3.5, 2.5
+CAREFUL_MIN_SCORE = -3.0  # of a correction that is offered to such a writer
 REAL_WORD_COST = -1.5  # a real-word error costs this, less the log of the error rate
 MAX_NAMES = 100_000
 
@@ -84,4 +86,4 @@ def _by_careful_writer(found: NonWord) -> Proposal:
         return proposal
     if word.role in CAPITALISED and proposal.verdict:
         return proposal._replace(kind="name", certain=False)
-    return proposal._replace(certain=False)
+    return proposal._replace(verdict=best_first(proposal.verdict, CAREFUL_MIN_SCORE), certain=False)

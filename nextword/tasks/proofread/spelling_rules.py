@@ -34,6 +34,7 @@ COSTS = {
     "first letter": 1.5,
     "other sounds": 1.0,
 }
+LONGEST_PIECE = 3  # characters on each side of a rule; their code points fit in one int64
 VOWELS = "aeiouy"
 # Each group holds spellings of one sound in English.
 SAME_SOUNDS = (

@@ -10,10 +10,11 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from nextword.errors import UserError
-from nextword.tasks.proofread.error_model import LONGEST_PIECE, THRESHOLD, ErrorModel
+from nextword.tasks.proofread.error_model import THRESHOLD, ErrorModel
 from nextword.tasks.proofread.findings import apply_fixes, by_part
 from nextword.tasks.proofread.passages import UNIT, is_alphabetic, is_chinese, normalise
 from nextword.tasks.proofread.proofreader import Proofreader, Reading
+from nextword.tasks.proofread.spelling_rules import LONGEST_PIECE
 from nextword.text.reading import read_lines
 from nextword.text.tokenizers import pattern
 
@@ -130,7 +131,7 @@ def read_pairs(name: str, encoding: str = "utf-8") -> list[Pair]:
     pairs = []
     for number, line in enumerate(read_lines(name, encoding), 1):
         line = unicodedata.normalize("NFC", line).strip()
-        sides = [" ".join(side.split()) for side in line.split("\t")]
+        sides = [" ".join(_unquoted(side).split()) for side in line.split("\t")]
         if len(sides) == 2:
             pairs.append((sides[0], sides[1]))
         elif line:
@@ -138,3 +139,9 @@ def read_pairs(name: str, encoding: str = "utf-8") -> list[Pair]:
                 f"{name}, line {number}: expected the text as written, a tab, and its correction"
             )
     return pairs
+
+
+def _unquoted(cell: str) -> str:
+    """Spreadsheets quote whole cells. A side that merely holds quotation marks is left as it is."""
+    quoted = pattern(r'"((?:[^"]|"")*)"').fullmatch(cell)
+    return quoted[1].replace('""', '"') if quoted else cell
