@@ -143,10 +143,12 @@ def main() -> None:
             f"{5000 * certain / len(edited.split()):.2f} changes in 5,000 words",
         )
     if "speed" in flags.parts:
-        for name, path in (("count model", flags.english), ("mixture", flags.mixture)):
-            time_it(name, nextword.load(path).fix, edited)
-        for name, correct in peers.items():
-            time_it(name, correct, edited)
+        learners = written_text(read_pairs(str(min(flags.pairs.glob("*.tsv")))))
+        for kind, text in (("edited text", edited), ("text with errors", learners)):
+            for name, path in (("count model", flags.english), ("mixture", flags.mixture)):
+                time_it(f"{kind}, {name}", nextword.load(path).fix, text)
+            for name, correct in peers.items():
+                time_it(f"{kind}, {name}", correct, text)
 
 
 if __name__ == "__main__":

@@ -146,11 +146,36 @@ def test_the_typos_of_the_training_text_are_not_offered(english):
         "His naïve fiancée ordered a crème brûlée. The ﬂoor was wet.",
         "The placebo group used fluoride, of any color or colour.",
         "The keeper's stairs climb, and the ferry'll leave. The kee\u00adper climbs.",
+        "See [the guide][fery], or [fery] and [fery][].\n\n[fery]: x.html\n",
+        "Here is code:\n\n    The keepr climbs the stairs.\n",
+        "I met mr. bakker there.",
         "The light-\nhouse keep-\ner climbs.",
     ],
 )
 def test_numbers_names_code_addresses_and_good_words_are_never_changed(english, text):
     assert fix(english, text, all=True) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'He said "ich habe keine Zeit" and left the room.',
+        "We saw the w= hich ferry.",
+        "I met priya.",
+    ],
+)
+def test_a_word_among_unknown_ones_or_far_from_any_is_not_certain(english, text):
+    assert english.check(text) and fix(english, text) == text
+
+
+def test_a_sentence_with_two_typos_is_not_foreign(english):
+    found = summary(english, "The keepr climbs the stairs, nessasarily.")
+    assert [kind for _, kind, _ in found] == ["non-word", "non-word"]
+
+
+def test_clean_chinese_text_makes_fix_more_careful(reader):
+    text = CHINESE * 3 + "他在除房里。妈妈在除房里包饺子。"
+    assert reader("zh").check(text) and fix(reader("zh"), text) == text
 
 
 def test_a_doubtful_name_is_reported_as_one(english):
@@ -186,7 +211,8 @@ def test_allowed_chinese_words_are_protected_where_they_stand(reader):
 
 @pytest.mark.parametrize("kind", ["zh", "zh-words", "zh-subwords"])
 def test_like_sounding_characters_are_corrected(reader, kind):
-    assert fix(reader(kind), "😀妈妈在除房里包饺子。", all=True) == "😀妈妈在厨房里包饺子。"
+    written, meant = "😀奶奶每天枣上在院子里浇花。", "😀奶奶每天早上在院子里浇花。"
+    assert fix(reader(kind), written, all=True, threshold=-2) == meant
     assert reader(kind).check(CHINESE) == []
 
 
@@ -201,7 +227,7 @@ def test_chinese_words_that_the_model_lacks_are_left_alone(reader):
 
 
 def test_another_language_has_its_own_dictionary_and_accents(reader):
-    assert fix(reader("fr"), "Cet ete, il pleut.") == "Cet été, il pleut."
+    assert fix(reader("fr"), "Cet ete il pleut.") == "Cet été il pleut."
     assert reader("fr").check("Il regarde la montagne et l'oiseau.") == []
 
 

@@ -114,6 +114,17 @@ def test_each_record_has_one_answer_and_only_its_text_is_fixed(run):
     ]
 
 
+def test_fix_changes_no_other_byte_of_json_lines(run):
+    line = (
+        r'{"n":1.10,"big":12345678901234567890123, "a": {"text": "oftn"}, '
+        r'"text" :"\ud83d\ude00 \"\/\"\nthe owl %s hoots", "b": ["text", ":"]}'
+    )
+    content = f"\ufeff{line}\r\n\r\n{line}\r\n\r\n"
+    Path("mail.jsonl").write_bytes((content % ("oftn", r"\u006fftn")).encode())
+    run("check", "counts", "mail.jsonl", "--fix", "--in-place", "--field", "text")
+    assert Path("mail.jsonl").read_bytes() == (content % ("often", "often")).encode()
+
+
 def test_parquet_rows_are_checked(run):
     pyarrow = pytest.importorskip("pyarrow")
     from pyarrow import parquet
@@ -149,7 +160,8 @@ def test_a_dictionary_and_a_saved_error_model_are_used(run):
     [
         (["text.txt", "--in-place"], "needs --fix"),
         (["-", "--fix", "--in-place"], "regular file"),
-        (["mail.jsonl", "--fix", "--in-place"], "holds records"),
+        (["mail.csv", "--fix", "--in-place"], "layout"),
+        (["text.txt", "--fix", "--in-place", "--dictionary", "text.txt"], "replace an input"),
         (["text.txt", "--save-error-model", "e.json"], "needs --tune"),
         (["text.txt", "--error-model", "mail.jsonl"], "not an error model"),
         (["text.txt", "--tune", "text.txt"], "line 1"),
@@ -160,6 +172,7 @@ def test_a_dictionary_and_a_saved_error_model_are_used(run):
 def test_mistakes_are_named(run, flags, cause):
     Path("text.txt").write_text("the owl oftn hoots\n")
     Path("mail.jsonl").write_text('{"text": "the owl oftn hoots"}\n')
+    Path("mail.csv").write_text("id,text\n1,the owl oftn hoots\n")
     assert cause in run("check", "counts", *flags, status=2)[1]
 
 

@@ -4,6 +4,7 @@ import itertools
 import sys
 from argparse import Namespace
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,9 @@ from nextword.cli.score import number
 from nextword.console import log, to_json, typed
 from nextword.errors import UserError
 from nextword.files import open_output
+from nextword.store.outputs import check_outputs
 from nextword.text.documents import Reader, Source
+from nextword.text.finding import suffix
 from nextword.text.reading import files_to_read, is_pipe, read_bytes
 
 if TYPE_CHECKING:  # the other commands should not wait for proofreading's libraries
@@ -56,6 +59,9 @@ def check(flags: Namespace) -> None:
     names = files_to_read([flags.file])
     if flags.in_place and any(map(is_pipe, names)):
         raise UserError("--in-place needs a regular file; leave it out to print the result")
+    for name in names if flags.in_place else ():
+        other_inputs = [flags.model, *flags.dictionary, flags.tune, flags.error_model]
+        check_outputs([name], other_inputs, overwrite=True)
     start_reading = _reading_maker(flags)
     reader = Reader(flags.encoding, flags.field)
     for name in names:
@@ -84,8 +90,14 @@ def _reading_maker(flags: Namespace) -> "Callable[[Source], Reading]":
         hint = "" if flags.save_error_model else "; --save-error-model FILE keeps what was learnt"
         log.info("Tuned; the threshold is %g%s", errors.threshold, hint)
     return lambda source: Reading(
-        proofreader, flags.threshold, words, errors, markdown=source.format == "markdown"
+        proofreader, flags.threshold, words, errors, markdown=_is_markdown(source)
     )
+
+
+def _is_markdown(source: Source) -> bool | None:
+    if source.format == "text" and suffix(source.name) != ".txt":
+        return None  # a pipe, or a name such as README
+    return None if source.has_records else source.format == "markdown"
 
 
 def _report(source: Source, reading: "Reading", flags: Namespace, named: bool) -> None:
@@ -112,25 +124,27 @@ def _fix(
 ) -> None:
     """Write the corrected file to standard output, or in its place."""
     from nextword.tasks.proofread.rewriting import ExactFile
-    from nextword.tasks.proofread.sources import fix_records, fix_text
+    from nextword.tasks.proofread.sources import fix_jsonl, fix_table, fix_text
 
-    content, same_content = itertools.tee(read_bytes(name))  # one is read to tell the format
+    content, same_content = itertools.tee(read_bytes(name))  # one to parse, and one to rewrite
     source = Source(reader, name, content=content)
     reading = start_reading(source)
-    if source.has_records:
+    if source.format == "json":
+        raise UserError(f"--fix cannot keep the layout of {name}; use JSON Lines, or add --json")
+    if source.has_records and source.format != "jsonl":
         if flags.in_place:
             raise UserError(
-                f"--in-place is for text, and {name} holds records, whose layout would change; "
+                f"--in-place cannot keep the layout of the table {name}; "
                 "send the output of --fix to a new file"
             )
-        del same_content  # or the tee would keep the whole file for it
-        fix_records(source, reading, flags.fix_all, sys.stdout.buffer)
+        fix_table(source, reading, flags.fix_all, sys.stdout.buffer)
         return
-    del source, content
     file = ExactFile(same_content, name, flags.encoding)
+    with open_output(Path(name)) if flags.in_place else nullcontext(sys.stdout.buffer) as output:
+        if source.has_records:
+            fix_jsonl(file, source, reading, flags.fix_all, output)
+        else:
+            del source, content  # or the tee would keep the whole file for them
+            fix_text(file, reading, flags.fix_all, output)
     if flags.in_place:
-        with open_output(Path(name)) as output:
-            count = fix_text(file, reading, flags.fix_all, output)
-        log.info("Corrections made in %s: %d", name, count)
-    else:
-        fix_text(file, reading, flags.fix_all, sys.stdout.buffer)
+        log.info("Corrections made in %s: %d", name, file.fixes_made)

@@ -6,6 +6,7 @@ text unlike its own. The score adds what jieba's dictionary says of each change.
 
 import functools
 import itertools
+import math
 import operator
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,7 @@ import numpy as np
 import rjieba
 
 from nextword.tasks.proofread.error_model import ErrorModel
+from nextword.tasks.proofread.error_rate import ErrorRate
 from nextword.tasks.proofread.findings import Correction
 from nextword.tasks.proofread.homophones import UNRELATED, Homophones, as_options, cut, word_logprob
 from nextword.tasks.proofread.judge import Judge, Surprise, best_first
@@ -31,10 +33,14 @@ HOMOPHONE_SURPRISE, PAIR_SURPRISE, UNRELATED_SURPRISE = 10.0, 17.0, 20.0
 MIN_GAIN = -2.0  # the least that a candidate must gain by the model, after its cost
 FINALISTS, FINALIST_GAP = 4, 5.0
 REACH = 5  # characters on each side that the dictionary reads
+NEARBY = 1000  # characters
 LEARNT_BONUS = 3.0  # of a confusion that was learnt from pairs
 TYPICAL_SURPRISE, TYPICAL_CHARACTERS = 4.0, 3  # a prior for the mean surprise of a short passage
-CERTAIN = 2.3  # the score at which --fix makes a correction
-CERTAIN_IN_WORD = 3.3  # the same, where the character is part of a word of the dictionary
+LIKELY = 1.0  # the score at which a place counts towards the writer's error rate
+CARELESS_RATE = 0.004
+# The score at which --fix makes a correction, by whether the writer errs less often than that,
+# and whether the character is part of a word of the dictionary.
+CERTAIN = {(False, False): 2.3, (False, True): 3.3, (True, False): 8.0, (True, True): math.inf}
 
 
 class Evidence(NamedTuple):
@@ -67,17 +73,24 @@ class ChineseChecker:
         self.judge, self.homophones = judge, Homophones(dict(counts))
 
     def check(
-        self, passages: Sequence[Passage], errors: ErrorModel, threshold: float
+        self, passages: Sequence[Passage], errors: ErrorModel, threshold: float, rate: ErrorRate
     ) -> Iterator[Proposal]:
-        """Proposals, which may overlap."""
-        for (passage, start, stop, *_), candidates in self.candidates(passages, errors):
+        """Proposals, which may overlap. `rate` is that of the text before, and is kept up."""
+        found = defaultdict(list)
+        for slot, candidates in self.candidates(passages, errors):
             scored = [Correction(word, self._score(gain, own)) for (word, gain), own in candidates]
-            verdict = best_first(scored, threshold)
-            if verdict and _in_name(*_around(passage, start, stop)):
-                yield Proposal(passage, start, stop, verdict, "name")
-            elif verdict:
-                bar = CERTAIN_IN_WORD if candidates[0][1].breaks_word else CERTAIN
-                yield Proposal(passage, start, stop, verdict, "character", verdict[0].score > bar)
+            found[slot.passage].append((slot, scored, bool(candidates[0][1].breaks_word)))
+        for passage in passages:
+            likely = sum(max(c.score for c in scored) > LIKELY for _, scored, _ in found[passage])
+            careful = rate.after(passage, likely, len(passage.words)) < CARELESS_RATE
+            for (_, start, stop, *_), scored, in_word in found[passage]:
+                verdict = best_first(scored, threshold)
+                if verdict and _in_name(*_around(passage, start, stop)):
+                    yield Proposal(passage, start, stop, verdict, "name")
+                elif verdict:
+                    certain = verdict[0].score > CERTAIN[careful, in_word]
+                    certain &= not (careful and _recurs(passage, start, stop))
+                    yield Proposal(passage, start, stop, verdict, "character", certain)
 
     def _score(self, gain: float, evidence: Evidence) -> float:
         if self.judge.final.has_chinese_words:
@@ -171,6 +184,14 @@ def _in_name(before: str, middle: str, after: str) -> bool:
     words, tags = zip(*rjieba.tag(before + middle + after), strict=True)
     at = _place(words, len(before))
     return len(words[at]) >= SHORTEST_NAME and tags[at] in NAME_TAGS
+
+
+def _recurs(passage: Passage, start: int, stop: int) -> bool:
+    """Whether the characters come again nearby with one of the same neighbours, as a term does."""
+    begin, end = passage.starts[start], passage.ends[stop - 1]
+    nearby = passage.text[max(0, begin - NEARBY) : end + NEARBY]
+    pairs = passage.text[max(0, begin - 1) : end], passage.text[begin : end + 1]
+    return any(nearby.count(pair) > 1 for pair in pairs)
 
 
 def _around(passage: Passage, start: int, stop: int) -> tuple[str, str, str]:

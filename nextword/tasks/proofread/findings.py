@@ -5,7 +5,10 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, TypeAlias
 
-Kind: TypeAlias = Literal["non-word", "real-word", "name", "capital", "character", "foreign"]
+Kind: TypeAlias = Literal[
+    "non-word", "real-word", "name", "indented", "capital", "character", "foreign"
+]
+REPORT_ONLY = ("name", "indented")  # what may be a name, or code
 MAX_CORRECTIONS = 5
 
 
@@ -32,9 +35,13 @@ class Finding(NamedTuple):
 
 
 def applicable(findings: Iterable[Finding], all: bool = False) -> list[Finding]:
-    """The certain findings or, with `all`, every one with a correction that is not of a name."""
+    """The certain findings or, with `all`, every one with a correction that may be made."""
     if all:
-        return [finding for finding in findings if finding.corrections and finding.kind != "name"]
+        return [
+            finding
+            for finding in findings
+            if finding.corrections and finding.kind not in REPORT_ONLY
+        ]
     return [finding for finding in findings if finding.certain]
 
 

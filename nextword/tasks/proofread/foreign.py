@@ -21,7 +21,8 @@ CHARSETS = ("gb2312", "big5")  # simplified and traditional Chinese
 MAX_VARIANT_SHARE = 0.1  # of characters that belong only to the other of the two
 # A sentence of another language in the same script has, as shares of its words:
 MIN_UNKNOWN, MIN_UNFAMILIAR, MAX_FUNCTION_WORDS = 0.3, 0.5, 0.25
-SHORT_SENTENCE = 4  # words; so few may all be typos
+SHORT_SENTENCE = 4  # words
+MAX_TYPOS = 2  # so few unknown words may all be typos
 EASY_TYPO = 3.5  # the highest cost at which such a word is taken for one
 
 
@@ -91,8 +92,8 @@ class LanguageGuard:
         if all(word == word.upper() for word in words):
             words = [word.lower() for word in words]
         # A capital inside a sentence may mark a name, in any language.
-        keys = {word.lower() for at, word in enumerate(words) if at == 0 or word.islower()}
-        keys = {key for key in keys - self.table.own_words.keys() if is_checkable(key)}
+        keys = [word.lower() for at, word in enumerate(words) if at == 0 or word.islower()]
+        keys = [key for key in keys if is_checkable(key) and key not in self.table.own_words]
         unknown = [key for key in keys if not known.is_common(key)]
         if len(unknown) < 2 and not self.after_foreign:
             return False
@@ -106,11 +107,12 @@ class LanguageGuard:
         unfamiliar = sum(len(key) < 3 or frequencies[key] < FAMILIAR for key in keys)
         if len(unknown) < MIN_UNKNOWN * len(keys) or unfamiliar < MIN_UNFAMILIAR * len(keys):
             return False
-        if len(keys) > SHORT_SENTENCE:
+        if len(unknown) > MAX_TYPOS and len(keys) > SHORT_SENTENCE:
             self.after_foreign = True
             return True
-        options = self.table.for_non_words(unknown).values()
-        hard = any((own.costs[1:] > EASY_TYPO).all() for own in options)
+        options = self.table.for_non_words(set(unknown)).values()
+        untypical = sum((own.costs[1:] > EASY_TYPO).all() for own in options)
+        hard = untypical >= (1 if len(keys) <= SHORT_SENTENCE else MAX_TYPOS)
         return hard and words[-1] in SENTENCE_ENDS  # and not a heading or a list of terms
 
 

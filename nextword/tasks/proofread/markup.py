@@ -38,7 +38,8 @@ TAGS = [
     r"&#?\w+;",
     r"\p{Cs}",  # half a surrogate pair, which JSON can hold and no tokeniser can read
     r"\]\([^()\r\n]*+(?:\([^()\r\n]*+\)[^()\r\n]*+)*+\)|\]\[[^\[\]\r\n]*+\]",  # a link's target
-    r"\[[\^!][^\[\]\s]++\]|(?m:^ {0,3}\[[^\[\]\r\n]++\]:(?= *\S+ *(?:[\"'(].*)?\r?$).*)",
+    r"(?m:^ {0,3}\[[^\[\]\r\n]++\]:(?= *\S+ *(?:[\"'(].*)?\r?$).*)",  # a link's definition
+    r"\[[^\[\]\r\n]{1,100}+\](?:\[\]|(?![(\[]))",  # what may be the label of one
 ]
 # Addresses, paths, identifiers, calls, flags and the like: a run of characters with one of these.
 RUN = r"[[!-~\p{Latin}\p{M}]--[\ufffc]]"

@@ -9,6 +9,7 @@ import numpy as np
 from nextword.tasks.proofread.findings import MAX_CORRECTIONS, Kind
 from nextword.tasks.proofread.judge import Verdict, best_first
 from nextword.tasks.proofread.known_words import FAMILIAR, FUNCTION_WORD, WELL_ATTESTED
+from nextword.tasks.proofread.markup import HIDDEN
 from nextword.tasks.proofread.options import NAME_COST, SLIGHT_EDIT_COST
 from nextword.tasks.proofread.proposals import Proposal
 from nextword.tasks.proofread.roles import CAPITALISED, Role, Word
@@ -20,7 +21,10 @@ from nextword.tasks.proofread.word_judge import WordJudge, slot_for
 TYPO_COST = {Role.PLAIN: 2.0, Role.PART: 4.0, Role.SHOUTED: 3.0, Role.OPENING: 4.0, Role.NAME: 4.0}
 MAX_EDIT_COST = {Role.SHOUTED: 8.0, Role.OPENING: 7.0, Role.NAME: 4.0}  # in what may be a name
 FARFETCHED = -6.0  # no correction is offered below this score
-MAX_CERTAIN_COST = 7.0  # of the edits
+MAX_CERTAIN_COST = 6.0  # of the edits
+EASY_EDIT_COST = 2.5  # the most for a correction that is uncommon, or among other unknown words
+OVERWHELMING = 8.0  # the score that a correction needs among other unknown words
+UNCOMMON = 2e-6  # a frequency
 # Words that were run together are surely two if the first or the second is this frequent.
 OPENS_PAIR, CLOSES_PAIR = 2e-3, 1e-2
 CERTAIN = 0.9  # the posterior probability at which --fix makes a correction
@@ -58,10 +62,10 @@ def check_non_words(judge: WordJudge, words: Sequence[Word]) -> Iterator[NonWord
         if plausible or word.role in CAPITALISED:
             verdict = best_first(verdict, judge.threshold)
         if verdict or not plausible:
-            kind: Kind = "real-word" if listed else "non-word"
-            if verdict and _may_be_name(judge, word, verdict[0].word.lower()):
-                kind = "name"
             cost = slot.options.cost_of(verdict[0].word) if verdict else math.inf
+            kind: Kind = "real-word" if listed else "non-word"
+            if verdict and _may_be_name(judge, word, verdict[0].word.lower(), cost):
+                kind = "name"
             certain = kind == "non-word" and _is_certain(judge, word, verdict, cost)
             yield NonWord(
                 word, Proposal(word.passage, slot.start, slot.stop, verdict, kind, certain), cost
@@ -92,29 +96,48 @@ def _is_familiar(judge: WordJudge, word: str) -> bool:
     )
 
 
-def _may_be_name(judge: WordJudge, word: Word, meant: str) -> bool:
+def _may_be_name(judge: WordJudge, word: Word, meant: str, cost: float) -> bool:
     if meant in CALENDAR or meant in judge.table.own_words:
         return False
-    return word.role is Role.NAME or (word.role in CAPITALISED and judge.known.is_name(meant))
+    doubtful = word.role in CAPITALISED or cost > NAME_COST + SLIGHT_EDIT_COST / 2
+    return word.role is Role.NAME or (doubtful and judge.known.is_name(meant))
 
 
 def _is_certain(judge: WordJudge, word: Word, verdict: Verdict, cost: float) -> bool:
     if cost > MAX_CERTAIN_COST or verdict[0].score <= judge.threshold:
         return False
-    if len(word.key) <= 2 and "'" not in verdict[0].word:  # likely an abbreviation
+    known, meant = judge.known, verdict[0].word.lower()
+    if len(word.key) <= 2 and "'" not in meant:  # likely an abbreviation
         return False
+    plain = unaccented(word.key)
+    only_accents = unaccented(meant) == plain
+    if only_accents:  # people leave accents out on purpose, so no slip of the fingers is a rival
+        verdict = [c for c in verdict if unaccented(c.word.lower()) == plain]
     scores = [correction.score for correction in verdict]
     if math.exp(scores[0] - np.logaddexp.reduce([0.0, *scores])) < CERTAIN:
         return False
-    known, meant = judge.known, verdict[0].word.lower()
     if " " in meant:  # `inthe` is two words, but `rollout` and `homebuyer` may be one
         first, second = map(known.frequency, meant.split())
         return bool(known.dictionary) and (first > OPENS_PAIR or second > CLOSES_PAIR)
     if meant not in CALENDAR and meant not in judge.table.own_words:
         if not known.dictionary:  # any unseen word may be right, so only accents are restored
-            return unaccented(meant) == unaccented(word.key)
+            return only_accents
         if known.is_name(meant) or not (known.listed(meant) or known.count(meant) > WELL_ATTESTED):
+            return False
+        if cost > EASY_EDIT_COST and known.frequency(meant) < UNCOMMON:
+            return False
+        if _among_unknown(judge, word) and (cost > EASY_EDIT_COST or scores[0] < OVERWHELMING):
             return False
     # The other languages' lists lack too many inflections and compounds to go further.
     plainly_wrong = known.language == "en" and not known.new_words.is_well_formed(word.key)
     return cost <= SLIGHT_EDIT_COST or (word.role is Role.PLAIN and plainly_wrong)
+
+
+def _among_unknown(judge: WordJudge, word: Word) -> bool:
+    """Whether code or another unknown word is near, as in a quotation from another language."""
+    words, at = word.passage.words, word.at
+    return any(
+        other[0] == HIDDEN
+        or (len(other) > 1 and other.islower() and judge.known.frequency(other) < UNCOMMON)
+        for other in words[max(at - 2, 0) : at] + words[at + 1 : at + 3]
+    )

@@ -3,6 +3,7 @@
 import bisect
 import functools
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from nextword.console import log
 from nextword.models.base import Model
 from nextword.tasks.proofread.candidates import Candidates
 from nextword.tasks.proofread.error_model import ErrorModel
+from nextword.tasks.proofread.error_rate import ErrorRate
 from nextword.tasks.proofread.findings import Finding, by_part
 from nextword.tasks.proofread.foreign import LanguageGuard, Scripts
 from nextword.tasks.proofread.judge import Judge
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
     from nextword.tasks.proofread.chinese import ChineseChecker
 
 DEFAULT_ERRORS = ErrorModel()
+INDENTED = re.compile(r"\ufeff?[ >]*(?:[-*+] |\d+[.)] )?(?: {4}|\t)")
+LONGEST_CODE_LINE = 2000
 BATCH_WORDS = 20_000
 CONTEXT = 300  # characters of one piece of a text that are read again before the next
 
@@ -62,7 +66,10 @@ class Proofreader:
 
 
 class Reading:
-    """One use of a proofreader, with its settings: on a text given in pieces, or on many texts."""
+    """One use of a proofreader, with its settings: on a text given in pieces, or on many texts.
+
+    `markdown` says whether the text is Markdown, if that is known.
+    """
 
     def __init__(
         self,
@@ -70,7 +77,7 @@ class Reading:
         threshold: float | None = None,
         allow: Iterable[str] = (),
         error_model: ErrorModel | None = None,
-        markdown: bool = False,
+        markdown: bool | None = None,
     ) -> None:
         self.proofreader, self.errors = proofreader, error_model or DEFAULT_ERRORS
         self.threshold = self.errors.threshold if threshold is None else threshold
@@ -78,8 +85,9 @@ class Reading:
         own_words = frozenset(normalise(word) for entry in entries for word in entry.split())
         self.table = proofreader.table_for(self.errors, own_words)
         self.spelling = SpellingChecker(WordJudge(proofreader.judge, self.table, self.threshold))
+        self.chinese_rate = ErrorRate(prior_errors=0.3, prior_words=150, memory=3000)
         self.guard = LanguageGuard(proofreader.scripts, self.table)
-        self.masker = Masker(markdown)
+        self.markdown, self.masker = markdown, Masker(bool(markdown))
         self.tail = self.masked_tail = ""
         self.warned = False
 
@@ -115,8 +123,12 @@ class Reading:
             proposals = self.spelling.check(batch)
             if "CJK" in proofreader.scripts.names:
                 chinese = [passage for passage in batch if any(map(is_chinese, passage.words))]
-                proposals += proofreader.chinese.check(chinese, self.errors, self.threshold)
+                proposals += proofreader.chinese.check(
+                    chinese, self.errors, self.threshold, self.chinese_rate
+                )
             findings += [proposal.finding(text) for proposal in strongest(proposals)]
+        if self.markdown is None:
+            findings = [_unless_indented(text, finding) for finding in findings]
         foreign = next((finding for finding in findings if finding.kind == "foreign"), None)
         if foreign and not self.warned:
             self.warned = True
@@ -125,6 +137,15 @@ class Reading:
                 foreign.word[:60],
             )
         return sorted(findings)
+
+
+def _unless_indented(text: str, finding: Finding) -> Finding:
+    """In Markdown an indented line may be code, however much it looks like prose."""
+    before = text[max(0, finding.start - LONGEST_CODE_LINE) : finding.start]
+    line = before[max(before.rfind("\n"), before.rfind("\r")) + 1 :]
+    if finding.corrections and INDENTED.match(line):
+        return finding._replace(kind="indented", certain=False)
+    return finding
 
 
 def _batches(passages: list[Passage]) -> Iterator[list[Passage]]:

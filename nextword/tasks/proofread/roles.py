@@ -16,6 +16,7 @@ NUMBER_WORD = re.compile(
     "|twelfth)(?:th)?s?"
     "|(?=..)(?:xl|l?x{0,3})(?:i[xv]|v?i{0,3})"  # Roman numerals
 )
+TITLES = frozenset("mr mrs ms dr prof Mr Mrs Ms Dr Mr. Mrs. Ms. Dr. Prof.".split())
 EXTRA_CAPITALS = re.compile(r"[A-Z]{2,}(?!'?s$)[a-z']+")
 # A run of words in capitals is a shout, and not acronyms or a name, if it has:
 SHOUT_WORDS, SHOUT_FUNCTION_SHARE = 3, 0.2
@@ -28,7 +29,7 @@ class Role(enum.Enum):
     PART = "in lower case, and joined to its neighbour by a hyphen"
     OPENING = "with a capital, at the start of a sentence"
     NAME = "with a capital, elsewhere"
-    FULL_NAME = "with a capital, beside a title or another capital"
+    FULL_NAME = "beside a title, or with a capital beside another"
     SHOUTED = "in capitals, among others"
     MIXED = "a familiar word that begins with too many capitals"
 
@@ -76,7 +77,9 @@ def _role(passage: Passage, at: int, known: KnownWords, shouted: bool) -> Role |
         is_name = not known.is_common(key) and _beside_name(passage, at, known)
         return Role.FULL_NAME if is_name else Role.SHOUTED
     if word == key:
-        return Role.PLAIN
+        recent = passage.words[max(at - 2, 0) : at + 1]  # a title's full stop may be a word apart
+        titled = not TITLES.isdisjoint(recent if recent[-2:-1] == ["."] else recent[-2:])
+        return Role.FULL_NAME if titled else Role.PLAIN
     if word[1:] != key[1:]:
         is_slip = EXTRA_CAPITALS.fullmatch(word) and known.frequency(key) > FAMILIAR
         return Role.MIXED if is_slip else None

@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
-from nextword.console import log, progress
+from nextword.console import progress
 from nextword.errors import UserError
 from nextword.tasks.proofread.findings import Finding, applicable, apply_fixes, by_part
 from nextword.tasks.proofread.proofreader import Reading
-from nextword.tasks.proofread.rewriting import ExactFile
+from nextword.tasks.proofread.rewriting import ExactFile, in_json_line
 from nextword.text.documents import Document, Source
 from nextword.text.documents.writing import with_field, write_documents
-from nextword.text.reading import LINE_ENDS, is_pipe
+from nextword.text.reading import is_pipe
 
 LINES = 2000  # checked at once
 ENDS_SENTENCE = re.compile(r"""[.!?。！？]["'’”)]*\s*$|^\s*$""")
@@ -47,62 +47,53 @@ def check_source(source: Source, reading: Reading) -> Iterator[Iterable[Answer]]
         first += len(lines)
 
 
-def fix_text(file: ExactFile, reading: Reading, all: bool, output: BinaryIO) -> int:
-    """Write `file` with its corrections made, and return their number."""
-    lines_before = count = 0
+def fix_text(file: ExactFile, reading: Reading, all: bool, output: BinaryIO) -> None:
+    """Write `file` with its corrections made."""
     for lines in _pieces(file.lines(), file.name):
-        text, fixes = "".join(lines), []
-        for fix in applicable(reading.check(text), all):
-            word = fix.corrections[0].word
-            if file.can_write(word):
-                fixes.append(fix)
-                continue
-            line = lines_before + len(LINE_ENDS.split(text[: fix.start]))
-            log.warning(
-                "%s",
-                f"{file.name}, line {line}: {fix.word!r} was not changed to {word!r}, "
-                f"which {file.encoding} cannot encode",
-            )
-        output.write(file.rewrite(text, fixes))
+        text = "".join(lines)
+        output.write(file.rewrite(text, applicable(reading.check(text), all)))
         output.flush()
-        lines_before, count = lines_before + len(lines), count + len(fixes)
-    return count
 
 
-def fix_records(source: Source, reading: Reading, all: bool, output: BinaryIO) -> None:
-    """Write the records in their own format, with the text field corrected."""
-    batches = (_fixed(batch, source.field or "", reading, all) for batch in source.records())
-    if source.format == "jsonl":
-        write_documents(output, source.format, lambda: _flushing(batches, output))
-    else:  # a table is written in two passes
-        kept = list(batches)
-        parquet_files = [source.path] if source.format == "parquet" else []
-        write_documents(output, source.format, lambda: kept, parquet_files)
+def fix_jsonl(
+    file: ExactFile, source: Source, reading: Reading, all: bool, output: BinaryIO
+) -> None:
+    """Write `file`, which holds the records of `source`, with their text field corrected."""
+    lines, done = itertools.chain.from_iterable(file.lines()), 0
+    for documents in source.records():
+        checked = reading.check_each(_field_values(documents, source))
+        for document, findings in zip(documents, checked, strict=True):
+            *blank, line = itertools.islice(lines, document.line - done)
+            fixes = in_json_line(line, source.field or "", applicable(findings, all))
+            output.write(file.rewrite("".join(blank), []) + file.rewrite(line, fixes))
+            done = document.line
+        output.flush()
+    output.write(file.rewrite("".join(lines), []))
 
 
-def _fixed(documents: list[Document], field: str, reading: Reading, all: bool) -> list[Document]:
+def fix_table(source: Source, reading: Reading, all: bool, output: BinaryIO) -> None:
+    """Write the rows of a CSV or Parquet file in its own format, with the text field corrected."""
+    rows = []
+    for documents in source.records():
+        texts = _field_values(documents, source)
+        for row, text, findings in zip(documents, texts, reading.check_each(texts), strict=True):
+            fixed = apply_fixes(text, findings, all)
+            rows.append(row if fixed == text else with_field(row, source.field or "", fixed))
+    parquet_files = [source.path] if source.format == "parquet" else []
+    write_documents(output, source.format, lambda: [rows], parquet_files)
+
+
+def _field_values(documents: list[Document], source: Source) -> list[str]:
+    """Each text as it is written, since `Document.text` has had its line ends changed."""
     texts = []
     for document in documents:
-        value = (document.record or {}).get(field)  # as written, where `text` has been cleaned
+        value = (document.record or {}).get(source.field or "")
         if document.text and not isinstance(value, str):
             raise UserError(
-                f"--fix needs a field of plain strings, which {field!r} is not; use --json"
+                f"--fix needs a top-level field of strings, which {source.field!r} is not; use --json"
             )
         texts.append(value if isinstance(value, str) else "")
-    return [
-        with_field(document, field, apply_fixes(text, findings, all))
-        if applicable(findings, all)
-        else document
-        for document, text, findings in zip(
-            documents, texts, reading.check_each(texts), strict=True
-        )
-    ]
-
-
-def _flushing(batches: Iterable[list[Document]], output: BinaryIO) -> Iterator[list[Document]]:
-    for batch in batches:
-        yield batch
-        output.flush()
+    return texts
 
 
 def _pieces(batches: Iterable[list[str]], name: str) -> Iterator[list[str]]:

@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from nextword.tasks.proofread.error_rate import ErrorRate
 from nextword.tasks.proofread.judge import best_first
 from nextword.tasks.proofread.non_words import NonWord, check_non_words
 from nextword.tasks.proofread.passages import Passage
@@ -13,8 +14,6 @@ from nextword.tasks.proofread.real_words import check_capitals, check_real_words
 from nextword.tasks.proofread.roles import CAPITALISED, Role, Word, checkable_words
 from nextword.tasks.proofread.word_judge import WordJudge
 
-# A writer's error rate is (non-words + PRIOR_ERRORS) / (words + PRIOR_WORDS), over recent words.
-PRIOR_ERRORS, PRIOR_WORDS, RECENT_WORDS = 0.1, 20, 300
 LOWEST_RATE = 0.001
 CARELESS_RATE = 0.02
 # The dearest edits that --fix undoes for a writer who errs less often than that.
@@ -29,7 +28,7 @@ class SpellingChecker:
 
     def __init__(self, judge: WordJudge) -> None:
         self.judge = judge
-        self.recent_errors = self.recent_words = 0.0
+        self.rate = ErrorRate(prior_errors=0.1, prior_words=20, memory=300)  # of non-words
         self.names: set[str] = set()  # words that have had a capital inside a sentence
 
     def check(self, passages: Sequence[Passage]) -> list[Proposal]:
@@ -39,14 +38,17 @@ class SpellingChecker:
         words = [word for own in by_passage.values() for word in own]
         non_words = list(check_non_words(judge, list(self._uncommon(by_passage))))
         errors = Counter(word.passage for word, proposal, _ in non_words if proposal.mends)
-        rates = {p: self._error_rate(p, errors[p], len(own)) for p, own in by_passage.items()}
+        rates = {p: self.rate.after(p, errors[p], len(own)) for p, own in by_passage.items()}
         proposals = [
             found.proposal
             if rates[found.word.passage] > CARELESS_RATE
             else _by_careful_writer(found)
             for found in non_words
         ]
-        costs = {passage: REAL_WORD_COST - math.log(rate) for passage, rate in rates.items()}
+        costs = {
+            passage: REAL_WORD_COST - math.log(max(rate, LOWEST_RATE))
+            for passage, rate in rates.items()
+        }
         split_words = list(check_split_words(judge, words, costs))
         for proposal in proposals:
             if proposal.mends:
@@ -68,14 +70,6 @@ class SpellingChecker:
                     yield word._replace(role=Role.NAME)
                 elif word.role not in (Role.FULL_NAME, Role.MIXED):
                     yield word
-
-    def _error_rate(self, passage: Passage, errors: int, words: int) -> float:
-        """The share of the writer's recent words that are misspelt, with this passage's."""
-        kept = 0.0 if passage.opens_text else math.exp(-words / RECENT_WORDS)
-        self.recent_errors = self.recent_errors * kept + errors
-        self.recent_words = self.recent_words * kept + words
-        rate = (self.recent_errors + PRIOR_ERRORS) / (self.recent_words + PRIOR_WORDS)
-        return max(rate, LOWEST_RATE)
 
 
 def _by_careful_writer(found: NonWord) -> Proposal:

@@ -27,7 +27,7 @@ COSTS = {
     "next key": 4.5,
     "apostrophe omitted": 0.5,
     "apostrophe inserted": 2.5,
-    "accent": 0.5,
+    "accent": 0.25,
     "space omitted": 4.5,
     "space inserted": 1.0,
     # These two are added to the cost of the edits.

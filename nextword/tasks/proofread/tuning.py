@@ -11,7 +11,7 @@ from rapidfuzz.distance import Levenshtein
 
 from nextword.errors import UserError
 from nextword.tasks.proofread.error_model import THRESHOLD, ErrorModel
-from nextword.tasks.proofread.findings import apply_fixes, by_part
+from nextword.tasks.proofread.findings import REPORT_ONLY, apply_fixes, by_part
 from nextword.tasks.proofread.passages import UNIT, is_alphabetic, is_chinese, normalise
 from nextword.tasks.proofread.proofreader import Proofreader, Reading
 from nextword.tasks.proofread.spelling_rules import LONGEST_PIECE
@@ -54,7 +54,7 @@ def _outcomes(reading: Reading, pairs: Sequence[Pair]) -> Iterator[tuple[float, 
     checked = by_part(reading.check("".join(texts)), list(map(len, texts)))
     for (written, correct), findings in zip(pairs, checked, strict=True):
         for finding in findings:
-            if finding.corrections and finding.kind not in ("name", "capital"):
+            if finding.corrections and finding.kind not in (*REPORT_ONLY, "capital"):
                 fixed = apply_fixes(written, [finding], all=True)
                 yield (
                     finding.corrections[0].score,

@@ -13,6 +13,7 @@ from nextword.tasks.proofread.scoring import Options, Slot
 MODEL_WEIGHT = 0.85
 BIGRAM_WEIGHT = 0.5
 FINALISTS = 8  # options for which the word pairs are asked
+FAR_COST, FAR_WEIGHT = 3.0, 0.35  # several edits together are rarer than their sum says
 BIGRAM_MARGIN = 2.0  # the most that the word pairs are expected to add to a score
 
 
@@ -31,20 +32,23 @@ class WordJudge:
         """For each slot, the options that score over `least`."""
         verdicts = self.judge.rank(slots, least - BIGRAM_MARGIN, MODEL_WEIGHT)
         return [
-            best_first(self._with_bigrams(slot, verdict), least) if verdict else []
+            best_first(self._rescored(slot, verdict), least) if verdict else []
             for slot, verdict in zip(slots, verdicts, strict=True)
         ]
 
-    def _with_bigrams(self, slot: Slot, verdict: Verdict) -> list[Correction]:
+    def _rescored(self, slot: Slot, verdict: Verdict) -> list[Correction]:
         passage, start, stop, options, _ = slot
         before, after = passage.words[start - 1 : start], passage.words[stop : stop + 1]
 
         def association(word: str) -> float:
             return BIGRAM_WEIGHT * self.known.association(" ".join([*before, word, *after]))
 
+        def remoteness(word: str) -> float:
+            return FAR_WEIGHT * max(0.0, options.cost_of(word) - FAR_COST)
+
         as_written = association(options.words[0])
         return [
-            Correction(word, score + association(word) - as_written)
+            Correction(word, score + association(word) - as_written - remoteness(word))
             for word, score in verdict[:FINALISTS]
         ]
 
