@@ -111,7 +111,7 @@ class LanguageGuard:
             self.after_foreign = True
             return True
         options = self.table.for_non_words(set(unknown)).values()
-        untypical = sum((own.costs[1:] > EASY_TYPO).all() for own in options)
+        untypical = sum(all(own.costs[1:] > EASY_TYPO) for own in options)
         hard = untypical >= (1 if len(keys) <= SHORT_SENTENCE else MAX_TYPOS)
         return hard and words[-1] in SENTENCE_ENDS  # and not a heading or a list of terms
 

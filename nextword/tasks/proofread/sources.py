@@ -90,7 +90,7 @@ def _field_values(documents: list[Document], source: Source) -> list[str]:
         value = (document.record or {}).get(source.field or "")
         if document.text and not isinstance(value, str):
             raise UserError(
-                f"--fix needs a top-level field of strings, which {source.field!r} is not; use --json"
+                f"--fix needs a top-level field of strings, not {source.field!r}; use --json"
             )
         texts.append(value if isinstance(value, str) else "")
     return texts
