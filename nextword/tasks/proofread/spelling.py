@@ -18,6 +18,7 @@ LOWEST_RATE = 0.001
 CARELESS_RATE = 0.02
 # The dearest edits that --fix undoes for a writer who errs less often than that.
 CAREFUL_EDIT_COST, CAREFUL_EDIT_COST_IN_NAME = 3.5, 2.5
+CAREFUL_CERTAIN_SCORE = 5.0
 CAREFUL_MIN_SCORE = -3.0  # of a correction that is offered to such a writer
 REAL_WORD_COST = -1.5  # a real-word error costs this, less the log of the error rate
 MAX_NAMES = 100_000
@@ -76,7 +77,8 @@ def _by_careful_writer(found: NonWord) -> Proposal:
     """An unknown word among few errors is likelier to be a name or a term of art."""
     word, proposal, edit_cost = found
     limit = CAREFUL_EDIT_COST_IN_NAME if word.role in CAPITALISED else CAREFUL_EDIT_COST
-    if proposal.certain and (edit_cost <= limit or " " in proposal.verdict[0].word):
+    convincing = proposal.certain and proposal.score > CAREFUL_CERTAIN_SCORE
+    if convincing and (edit_cost <= limit or " " in proposal.verdict[0].word):
         return proposal
     if word.role in CAPITALISED and proposal.verdict:
         return proposal._replace(kind="name", certain=False)
