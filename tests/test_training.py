@@ -187,7 +187,7 @@ def test_a_model_adapts_to_new_text_and_keeps_its_words(trained):
     assert json.loads((folder / "run.json").read_text())["settings"]["table_decay"] == 0
     with pytest.raises(UserError, match="has hidden 24, which cannot change"):
         train("new.txt", init_from=trained("gru"), hidden=64)
-    with pytest.raises(UserError, match="tokeniser `space`, which cannot change"):
+    with pytest.raises(UserError, match="tokeniser is `space`, which cannot change"):
         train("new.txt", init_from=trained("gru"), mask="emails")
     with pytest.raises(UserError, match=r"not an lm_ngram\.py model"):
         train("new.txt", lm_ngram, init_from=trained("gru"))
