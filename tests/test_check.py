@@ -148,7 +148,7 @@ def test_the_typos_of_the_training_text_are_not_offered(english):
         "The keeper's stairs climb, and the ferry'll leave. The kee\u00adper climbs.",
         "See [the guide][fery], or [fery] and [fery][].\n\n[fery]: x.html\n",
         "Here is code:\n\n    The keepr climbs the stairs.\n",
-        "I met mr. bakker there.",
+        "I met mr. bakker and Ju-yung there.",
         "The light-\nhouse keep-\ner climbs.",
     ],
 )

@@ -107,7 +107,8 @@ def _is_certain(judge: WordJudge, word: Word, verdict: Verdict, cost: float) -> 
     if cost > MAX_CERTAIN_COST or verdict[0].score <= judge.threshold:
         return False
     known, meant = judge.known, verdict[0].word.lower()
-    if len(word.key) <= 2 and "'" not in meant:  # likely an abbreviation
+    is_abbreviation = len(word.key) <= 2 and "'" not in meant
+    if is_abbreviation or len(meant.split()[-1]) == 1:  # `arabica` is not `Arabic a`
         return False
     plain = unaccented(word.key)
     only_accents = unaccented(meant) == plain

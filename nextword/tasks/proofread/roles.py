@@ -65,7 +65,8 @@ def checkable_words(passage: Passage, known: KnownWords) -> list[Word]:
         if role is None or (any(marks) and _is_fragment(passage, at, known)):
             continue
         if "-" in marks:
-            role = Role.PART if role is Role.PLAIN else Role.FULL_NAME
+            in_name = marks[0] == "-" and passage.words[max(at - 2, 0)].istitle()  # Ju-yung
+            role = Role.PART if role is Role.PLAIN and not in_name else Role.FULL_NAME
         found.append(Word(passage, at, key, role, known.is_common(key)))
     return found
 
