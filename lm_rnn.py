@@ -51,7 +51,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "window": TUTORIAL
     | dict(embedding=64, hidden=128, layers=2, cell="lstm", dropout=0.2)
     | dict(layout="windows", window=20, stride=3, batch_size=64, vocab_max_size=10_000)
-    | dict(learning_rate=0.05, passes=10, log_every=500, error_rate=True),
+    | dict(learning_rate=0.002, passes=10, log_every=500, error_rate=True),
 }
 
 

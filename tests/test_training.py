@@ -217,6 +217,13 @@ def test_every_preset_runs(corpus, module):
         assert record(module.train(settings))["finished"]
 
 
+def test_the_word2vec_preset_starts_from_guessing_and_learns(corpus):
+    preset = lm_ngram.PRESETS["word2vec"] | dict(target_cost=0, passes=1)
+    saved = record(lm_ngram.train(lm_ngram.Settings(train=corpus, **preset)))
+    assert saved["losses"][0][1] > 2.7  # ln(19) is 2.94, and the unigram model costs 2.65
+    assert saved["scores"]["validation"]["perplexity"] < 4
+
+
 def test_the_word2vec_preset_has_the_tutorials_feeds(corpus):
     folder = lm_ngram.train(lm_ngram.Settings(train=corpus, **lm_ngram.PRESETS["word2vec"]))
     step = open_model(folder, use_paddle=True).programs.step
