@@ -68,9 +68,7 @@ def train(settings: Settings = Settings()) -> Path:
     if settings.arpa:
         from nextword.counts.arpa import save_arpa  # loads Numba, which counting does not need
 
-        save_arpa(
-            open_trie(folder, sizes), vocab, Path(settings.arpa), corpus.tokenizer.open_vocabulary
-        )
+        save_arpa(open_trie(folder, sizes), vocab, Path(settings.arpa), corpus.tokenizer)
     return folder
 
 

@@ -74,6 +74,7 @@ def words(session, text, **options):
         ("a very beau|tful day", "a very beautiful day"),
         ("The wind blew the |door open.", "The wind blew the big door open."),
         ("The wind blew the bi|door open.", "The wind blew the big door open."),
+        ("the train to Lon|don's end", "the train to London's end"),
         ("I am co|, wet", "I am cold, wet"),
         ("the report by e-", "the report by e-mail"),
         ("a half-beau", "a half-beautiful"),
@@ -101,6 +102,8 @@ def test_the_best_edit_has_the_right_word_case_and_spaces(model, name, typed, ex
         ("zh-words", "我们喜欢北", "我们喜欢北京"),
         ("zh-words", "他们喜欢", "他们喜欢上海"),
         ("zh-words", "他们喜欢|的春天", "他们喜欢上海的春天"),
+        ("zh-char", "我们喜欢北|京的秋天", "我们喜欢北京的秋天"),
+        ("zh-words", "我们喜欢北|京的秋天", "我们喜欢北京的秋天"),
         ("zh-subword", "我们喜欢北", "我们喜欢北京"),
     ],
 )
@@ -258,6 +261,7 @@ def test_the_commands(run):
     )
     assert [*answer["completions"][0].values()][:3] == ["Zorblax", 4, 6]
     assert run("complete", "counts", "the Zo")[0] == ""
+    assert "no profile" in run("forget", "counts", "Zorblax", "--profile", "q", status=2)[1]
     run("forget", "counts", "Zorblax", "--profile", "p")
     assert run("complete", "counts", "the Zo", "--profile", "p")[0] == ""
 

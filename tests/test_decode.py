@@ -215,3 +215,27 @@ def test_the_command_tunes_keeps_weights_and_writes_lists_that_rescore_reads(run
     assert [h.text[4:7] for h in read_nbest("list")["u1"]] == ["dog", "cat"]
     Path("dev.npz").write_bytes(Path("dev.npz").read_bytes()[:-50])
     assert "not a whole .npz" in run(*decode, status=2)[1]
+
+
+def test_a_numbered_space_is_a_label_and_a_kaldi_symbol_is_not(models):
+    names = ["<blk>", *(label.replace("|", " ") for label in LABELS[1:]), "#0", "#1"]
+    Path("tokens.txt").write_text("".join(f"{name} {id}\n" for id, name in enumerate(names)))
+    decoder = nextword.load(models("counts")).decoder("tokens.txt")
+    assert decoder.decode(heard("the|cow")) == "the cow"
+
+
+def test_labels_that_have_lost_their_first_blank_are_refused(models):
+    decoder = nextword.load(models("counts")).decoder(LABELS[1:])
+    with pytest.raises(UserError, match="blank"):
+        decoder.decode(heard("the|cow|often|moos|at|night|the|cat"))
+
+
+def test_weights_serve_only_the_task_that_they_were_tuned_for(run):
+    Path("nbest").write_text("u\t1\t-1\tTHE COW BARKS\nu\t2\t-2\tTHE COW MOOS\n")
+    Path("ref").write_text("u the cow barks\n")
+    tune = ["--tune", "nbest", "ref", "--ref", "ref", "--save-weights", "w.json"]
+    assert ": 0.00% before" in run("rescore", "counts", "nbest", *tune)[1]
+    np.savez("dev.npz", u=heard("the"))
+    Path("labels.json").write_text(json.dumps(LABELS))
+    decode = ["dev.npz", "--labels", "labels.json", "--weights", "w.json"]
+    assert "weights for rescore" in run("decode", "counts", *decode, status=2)[1]

@@ -102,6 +102,13 @@ def test_words_are_accepted_with_their_case_and_spaces_and_can_be_undone(page):
     page.expect("#text").to_have_value('She said, "I am cold." 😀 To London')
 
 
+def test_a_letter_after_an_accepted_word_begins_the_next_word(page):
+    page.keyboard.type("To lon")
+    accept(page, "London")
+    page.keyboard.type("by train")
+    page.expect("#text").to_have_value("To London by train")
+
+
 def test_tab_neither_loses_typing_nor_inserts_a_stale_word(page):
     page.keyboard.type("the door\nthe wi")
     page.expect(CHOSEN).to_contain_text("wind")

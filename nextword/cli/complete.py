@@ -1,10 +1,12 @@
 """The commands that complete typed text, and keep a user's profile."""
 
 from argparse import Namespace
+from pathlib import Path
 
 from nextword.api import load
 from nextword.cli.flags import Commands, Input
 from nextword.console import log, to_json, typed
+from nextword.errors import UserError
 from nextword.text.documents import Reader, read_prose
 from nextword.text.reading import decode, read_bytes
 
@@ -54,6 +56,8 @@ def learn(flags: Namespace) -> None:
 
 def forget(flags: Namespace) -> None:
     """Erase words from a profile."""
+    if not Path(flags.profile).exists():
+        raise UserError(f"there is no profile at {flags.profile}; check the path")
     session = load(flags.model).session(flags.profile)
     for word in flags.words:
         was_known = session.forget(word)

@@ -42,7 +42,7 @@ def export(flags: Namespace) -> None:
     from nextword.counts.arpa import save_arpa
 
     model = as_count_model(open_model(path))
-    save_arpa(model.trie, model.vocab, out, model.tokenizer.open_vocabulary)
+    save_arpa(model.trie, model.vocab, out, model.tokenizer)
 
 
 def info(flags: Namespace) -> None:

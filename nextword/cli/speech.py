@@ -54,7 +54,7 @@ def decode(flags: Namespace) -> None:
 
     utterances = LogitsFile(flags.logits)
     references = flags.ref and read_references(flags.ref, utterances, flags.encoding)
-    saved = read_weights(flags.weights, FusionWeights._fields) if flags.weights else {}
+    saved = read_weights(flags.weights, FusionWeights._fields, "decode") if flags.weights else {}
     decoder = Decoder(
         open_model(flags.model),
         flags.labels,
@@ -97,7 +97,7 @@ def rescore(flags: Namespace) -> None:
             model, development, truth, others, lambda lists: progress(lists, "lists")
         )
     else:
-        weights = task.Weights(**read_weights(flags.weights, task.Weights._fields))
+        weights = task.Weights(**read_weights(flags.weights, task.Weights._fields, "rescore"))
     _report_weights(weights._asdict(), flags)
 
     best = {}
@@ -114,7 +114,7 @@ def _report_weights(weights: Mapping[str, Any], flags: Namespace) -> None:
         shown = (f"{name} {w:.4g}" for name, own in weights.items() for w in np.ravel(own))
         log.info("Weights: %s", ", ".join(shown))
     if flags.save_weights:
-        write_json(Path(flags.save_weights), weights)
+        write_json(Path(flags.save_weights), {**weights, "task": flags.run.__name__})
 
 
 def _folded(texts: Mapping[str, str]) -> dict[str, str]:

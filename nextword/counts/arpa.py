@@ -15,7 +15,7 @@ from nextword.counts.trie import LN10, MAX_ORDER, Trie
 from nextword.errors import UserError
 from nextword.files import open_output
 from nextword.text.reading import MAX_LINE, read_bytes
-from nextword.text.tokenizers import ARPA_NAMES, UNK
+from nextword.text.tokenizers import ARPA_NAMES, UNK, Tokenizer
 from nextword.text.vocab import Vocab
 
 BOS = "<s>"
@@ -29,12 +29,12 @@ NUMBERS = 64  # bytes that an entry may have besides its words
 IRSTLM = (b"iARPA", b"qARPA", b"blmt", b"Qblmt")
 
 
-def save_arpa(trie: Trie, vocab: Vocab, path: Path, of_subwords: bool = False) -> None:
+def save_arpa(trie: Trie, vocab: Vocab, path: Path, tokenizer: Tokenizer | None = None) -> None:
     """Compressed, if the name ends in .gz, .bz2, .xz or .zst."""
-    if of_subwords:
+    if tokenizer and not tokenizer.pretokenized:
         log.warning(
-            f"{path} holds n-grams of subwords, and ARPA has no tokeniser; split text with the "
-            "model's sentencepiece.model before scoring it with this file"
+            f"An ARPA file has no tokeniser, so text for {path} must come with spaces between the "
+            f"tokens that `{tokenizer}` gives; `nextword score --tokens` on the model shows them"
         )
     with open_output(path) as stream:
         write_arpa(trie, vocab, stream)

@@ -16,12 +16,17 @@ L2_PENALTY = 0.1  # in errors. Without it, a few easy lists could drive the weig
 MULTIPLES = (0, 1, -1, 2, -2, 4, -4)  # of a step, that a line search tries
 
 
-def read_weights(path: str, names: Sequence[str]) -> dict[str, Any]:
-    """A JSON object of weights: model, length, unknown and any more of `names`."""
+def read_weights(path: str, names: Sequence[str], task: str) -> dict[str, Any]:
+    """A JSON object of weights: model, length, unknown and any more of `names`.
+
+    A file that says which `task` it was tuned for serves no other.
+    """
     try:
         saved = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is not JSON ({error}); mend it, or tune again") from None
+    if isinstance(saved, dict) and saved.get("task", task) != task:
+        raise UserError(f"{path} holds weights for {saved['task']}, not {task}; tune with {task}")
     try:
         weights = {
             name: tuple(map(float, saved[name])) if name == "others" else float(saved[name])

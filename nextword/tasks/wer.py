@@ -16,7 +16,9 @@ def words_of(text: str) -> list[str]:
 
 
 def word_errors(text: str, reference: str) -> int:
-    """Substitutions, insertions and deletions."""
+    """Substitutions, insertions and deletions. Case counts only if the reference has both."""
+    if reference.islower() or reference.isupper():
+        text, reference = text.casefold(), reference.casefold()
     return Levenshtein.distance(words_of(text), words_of(reference))
 
 

@@ -20,6 +20,9 @@ BLANK_NAMES = re.compile(r"|[<\[](pad|blank|blk|ctc_blank|b|eps|epsilon)[>\]]|_|
 SILENT_NAMES = re.compile(r"<.+>|\[.+\]|⁇")  # <unk>, </s>, [UNK], [noise] and so on
 WORDPIECE = re.compile(r"##\w")  # continues a word; the other labels then begin one
 SPACE_NAMES = re.compile(r"\||▁|\s|[<\[]space[>\]]", re.IGNORECASE)
+NUMBERED_LABEL = re.compile(r"\s*(\S*)\s+(\d{1,8})\s*")
+KALDI_SYMBOL = re.compile(r"#\d+")  # for disambiguation in a graph; no acoustic model has it
+FRAMES_WITH_A_BLANK = 50  # in so many, any CTC model finds the blank likeliest at least once
 
 
 class Alphabet:
@@ -52,6 +55,12 @@ class Alphabet:
             raise UserError(
                 f"{name}: frame {frame} holds NaN or infinity; check the audio, and run the "
                 "acoustic model in float32"
+            )
+        may_lack_blank = not self.names_blank and len(scores) >= FRAMES_WITH_A_BLANK
+        if may_lack_blank and not (scores[:, -1:] == highest).any():
+            raise UserError(
+                f"{name}: no label is named as the blank, and the last column is never likeliest; "
+                "put <blank> in its place among the labels"
             )
         if scores.min(initial=0) >= 0 and (abs(scores.sum(1) - 1) < 0.01).all():
             with np.errstate(divide="ignore"):
@@ -101,10 +110,14 @@ def read_labels(path: str | os.PathLike) -> Any:
             return json.loads("\n".join(lines))
         except (ValueError, RecursionError) as error:
             raise UserError(f"{path} is not JSON ({error}); give the model's vocab.json") from None
-    rows = [line.split() or [" "] for line in lines if line]
-    if all(len(row) == 2 and row[1].isdecimal() and len(row[1]) < 9 for row in rows):
-        return {label: int(column) for label, column in rows}  # tokens.txt of icefall and WeNet
-    return [row[0] for row in rows]  # SentencePiece's .vocab has a score after each piece
+    lines = list(filter(None, lines))
+    numbered = [row for row in map(NUMBERED_LABEL.fullmatch, lines) if row]
+    if len(numbered) == len(lines):  # tokens.txt of icefall and WeNet
+        return {
+            row[1] or " ": int(row[2]) for row in numbered if not KALDI_SYMBOL.fullmatch(row[1])
+        }
+    # SentencePiece's .vocab has a score after each piece.
+    return [(line.split() or [" "])[0] for line in lines]
 
 
 def _names(labels: Any) -> list[str]:

@@ -18,6 +18,7 @@ from nextword.text.tokenizers import pattern
 
 NEARBY = 300  # characters before a word that can bear on its case and spacing
 SHORTEST_SHOUT = 6  # capitals in a line with no small letters, which then goes on in capitals
+POSSESSIVE = ("'s", "’s", "'S", "’S")
 _HALF_TYPED = rf"(?r){WORD}(?:(?<!s)['’])?"  # matched backwards from the caret
 _REST_OF_WORD = rf"['’]?{WORD}"
 _COMPOUND = rf"(?r)(?:{WORD}-)+"
@@ -100,6 +101,10 @@ def as_edit(model: Model, words: str, place: Place) -> tuple[str, int, int]:
     end, after = caret + len(place.rest), place.after
     if place.rest and not fold(words).endswith(fold(place.rest)) and _is_next_word(model, place):
         end, after = caret, place.rest
+    elif place.rest.endswith(POSSESSIVE) and not pattern("['’]").search(words):
+        end, after = end - 2, place.rest[-2:]
+    elif is_unspaced(words[-1]):  # with no gap to end the word, what follows may be its own end
+        end += max(size for size in range(len(after) + 1) if words.endswith(after[:size]))
     if not place.prefix:
         words = gap_before(model, place.before, words) + words
     if pattern(_TAKES_A_SPACE_BEFORE).match(after) and not is_unspaced(words[-1]):
@@ -116,4 +121,6 @@ def gap_before(model: Model, text: str, word: str) -> str:
 def _is_next_word(model: Model, place: Place) -> bool:
     """Whether the writer is typing in front of a word, as in `the bi|door`, and not inside one."""
     known = lexicon(model).forms
-    return bool(known(place.rest)) and not known(place.prefix + place.rest)
+    return (
+        place.rest[0].isalpha() and bool(known(place.rest)) and not known(place.prefix + place.rest)
+    )

@@ -129,13 +129,9 @@ class Reading:
             findings += [proposal.finding(text) for proposal in strongest(proposals)]
         if self.markdown is None:
             findings = [_unless_indented(text, finding) for finding in findings]
-        foreign = next((finding for finding in findings if finding.kind == "foreign"), None)
-        if foreign and not self.warned:
-            self.warned = True
-            log.warning(
-                "Not checked, as the model lacks its language or script: %r",
-                foreign.word[:60],
-            )
+        if not self.warned and any(finding.kind == "foreign" for finding in findings):
+            self.warned = True  # the text itself must stay out of a server's log
+            log.warning("Not checked: some text is in a language or script that the model lacks")
         return sorted(findings)
 
 

@@ -106,7 +106,7 @@ def common_tokenizer(tokenizers: Sequence[Tokenizer]) -> Tokenizer:
                 )
             raise UserError(
                 f"the models have different tokenisers ({common}, and {other}); "
-                "train them with the same tokeniser options"
+                "train the others with --tokenizer and the path of the first"
             )
         common = common.merged(other)
     return common

@@ -4,6 +4,7 @@ import { formatProbability } from "./dom.js";
 import { reporting } from "./server.js";
 
 const IME_KEY_CODE = 229;
+const SPACED_LETTER = /^(?![\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}])\p{L}$/u;
 
 export class Assistant {
   #completer = null;
@@ -11,6 +12,7 @@ export class Assistant {
   #finding = null; // the one on show
   #steering = false; // the writer went to a finding, so the arrow keys belong to its popup
   #escaped = false;
+  #accepted = null; // the text and caret just after a completion was accepted
 
   constructor(editor, popup, proofreading) {
     this.editor = editor;
@@ -24,6 +26,7 @@ export class Assistant {
       this.#caretMoved();
     });
     editor.box.addEventListener("keydown", (event) => this.#keyPressed(event));
+    editor.box.addEventListener("beforeinput", (event) => this.#spaceAfterAccepted(event));
     editor.box.addEventListener("blur", () => this.withdraw());
     editor.box.addEventListener("click", () => this.#caretMoved());
   }
@@ -87,8 +90,18 @@ export class Assistant {
 
   #accept({ start, end, text }) {
     this.editor.replace(start, end, text);
+    this.#accepted = { text: this.editor.text, caret: this.editor.caret };
     this.withdraw();
     this.#offerCompletions(true);
+  }
+
+  /** An accepted word is whole, so a letter typed straight after it begins the next word. */
+  #spaceAfterAccepted({ inputType, data }) {
+    const { text, caret } = this.#accepted ?? {};
+    this.#accepted = null;
+    if (inputType !== "insertText" || text !== this.editor.box.value) return;
+    const letters = [text[caret - 1], data?.[0]].every((letter) => SPACED_LETTER.test(letter));
+    if (letters && caret === this.editor.caret) this.editor.replace(caret, caret, " ");
   }
 
   #keyPressed(event) {
