@@ -160,7 +160,8 @@ def load_corpus(
     check_outputs(["-"], [name for name in s.inputs if name and not Path(name).is_dir()])
     reader = Reader(s.encoding, s.field, s.unwrap)
     valid_text, test_text = (
-        list(read_prose([name], reader.afresh())) if name else None for name in (s.valid, s.test)
+        list(read_prose([name], reader.without_notes())) if name else None
+        for name in (s.valid, s.test)
     )
     files = training_files(s.train, others=[s.valid, s.test, s.vocab_file])
     tokenizer = choose_tokenizer(s, base[1] if base else None)

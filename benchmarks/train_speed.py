@@ -37,7 +37,7 @@ def train(name: str, *flags: object) -> tuple[float, dict, dict]:
         stream = (
             f", stream {score['stream_perplexity']:.1f}" if "stream_perplexity" in score else ""
         )
-        report(f"  {split} perplexity", f"afresh {score['perplexity']:.1f}{stream}")
+        report(f"  {split} perplexity", f"by sentence {score['perplexity']:.1f}{stream}")
     return run.seconds, record, how
 
 
@@ -51,11 +51,11 @@ def race(files: list, *flags: object) -> tuple[float, tuple[dict, ...], dict]:
     seconds, records, folders = zip(*runs, strict=True)
     reached = sum(r["scores"]["validation"]["stream_perplexity"] <= min(curve) for r in records)
     ratio = peer.seconds / statistics.median(seconds)
-    report("lm_rnn.py, median", f"{ratio:.1f} times sooner; {reached} of 3 as good as the peer")
+    report("lm_rnn.py, median", f"{ratio:.1f} times as fast; {reached} of 3 as good as the peer")
     if not reached:
         passes = records[0]["settings"]["passes"] + 1
         longer = train("lm_rnn.py", "--passes", passes, *flags)[0]
-        report(f"lm_rnn.py --passes {passes}", f"{peer.seconds / longer:.1f} times sooner")
+        report(f"lm_rnn.py --passes {passes}", f"{peer.seconds / longer:.1f} times as fast")
     return peer.seconds, records, folders[0]
 
 
@@ -74,7 +74,7 @@ def operations_per_token(settings: dict) -> float:
 
 def treebank() -> None:
     peer, records, folder = race([ptb_file("train"), ptb_file("valid")])
-    report("lm_ngram.py", f"{peer / train('lm_ngram.py')[0]:.1f} times sooner")
+    report("lm_ngram.py", f"{peer / train('lm_ngram.py')[0]:.1f} times as fast")
 
     port = json.loads(timed(script("benchmarks/torch_recipe.py"), **cold(Path.cwd())).output)
     ours = statistics.median(record["passes"][-1]["tokens_per_second"] for record in records)

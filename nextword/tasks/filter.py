@@ -139,7 +139,7 @@ class Pool:
 
     def batches(self, reader: Reader | None = None) -> Iterator[list[Document]]:
         """Records; else a file's paragraphs or lines; but a page, or a folder's note, is one."""
-        reader = reader or self.reader.afresh()
+        reader = reader or self.reader.without_notes()
         for name, path in self.paths.items():
             source = reader.open(name, path)
             self.formats[name] = source.format

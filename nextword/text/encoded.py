@@ -60,7 +60,7 @@ def encode_corpus(
             remove(entry)
             try:
                 with replacing_folder(entry) as draft:
-                    _write(draft, paths, reader.afresh(), tokenizer, size)
+                    _write(draft, paths, reader.without_notes(), tokenizer, size)
             except OSError:
                 if not _is_whole(entry):  # else another run has just written the same
                     raise
@@ -112,7 +112,7 @@ def _write(
     def sample(characters: int) -> str:
         """A large sample is worth a pass of its own over a large text."""
         if size >= OPENING and characters > BLOCK:
-            return _sample(reader.afresh().passages(paths), characters)
+            return _sample(reader.without_notes().passages(paths), characters)
         return _sample(opening, characters)
 
     tokenizer, reason = train_tokenizer(asked, sample, vocab_size=vocab_size)

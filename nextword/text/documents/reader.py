@@ -199,7 +199,7 @@ class Reader:
         self.bad_records = self.damaged_lines = 0
         self.faults: list[str] = []
 
-    def afresh(self) -> "Reader":
+    def without_notes(self) -> "Reader":
         """A reader with the same settings and no notes."""
         return dataclasses.replace(self)
 
