@@ -13,11 +13,12 @@ from torch.nn import functional as F
 
 import data_util
 import lm_rnn
-from nextword.training import trainer, updates
+from nextword.training import optimizer, schedule
 from nextword.training.sampler import Sampler
 
 corpus = data_util.load_corpus(lm_rnn.Settings())
-s = lm_rnn.Settings(**lm_rnn.defaults(lm_rnn.Settings(), corpus, None))
+chosen = lm_rnn.batch_defaults(corpus) | lm_rnn.defaults(lm_rnn.Settings(), corpus, None)
+s = lm_rnn.Settings(**chosen)
 batches = data_util.train_data(
     corpus, s.layout, s.batch_size, s.window, passage=s.passage, seed=s.seed
 )
@@ -30,12 +31,14 @@ with torch.no_grad():
         getattr(gru, f"{name.removeprefix('layer0.')}_l0").add_(torch.from_numpy(offset))
 table = torch.randn(len(corpus.vocab), s.embedding) * 0.05
 bias = torch.tensor(np.log(batches.counts / batches.counts.sum())[:, None], dtype=torch.float32)
-squares = [torch.full((len(table), 1), updates.ROW_START) for _ in range(2)]
+squares = [torch.full((len(table), 1), optimizer.ROW_INITIAL_SQUARES) for _ in range(2)]
 adam = torch.optim.AdamW(gru.parameters(), weight_decay=s.weight_decay, fused=True)
 
 began, tokens, state = time.perf_counter(), 0, None
 for step, batch in enumerate(batches.read(0, 0)):
-    pace = min(1, (step + 1) / trainer.WARM_UP, (steps - step) / (steps * trainer.DECAY))
+    pace = min(
+        1, (step + 1) / schedule.WARM_UP_STEPS, (steps - step) / (steps * schedule.DECAY_SHARE)
+    )
     ids, candidates, log_chance, inputs, targets = map(torch.from_numpy, sampler(batch, batch, rng))
     rows, biases = (whole[ids].requires_grad_() for whole in (table, bias))
     hidden, state = gru(F.embedding(inputs[0], rows), None if batch.reset[0] else state.detach())
@@ -47,11 +50,11 @@ for step, batch in enumerate(batches.read(0, 0)):
     with torch.no_grad():
         for whole, part, square in zip((table, bias), (rows, biases), squares, strict=True):
             grad = part.grad * len(targets)
-            total = square[ids] * updates.ROW_BETA + grad.square().mean(1, keepdim=True)
+            total = square[ids] * optimizer.ROW_BETA + grad.square().mean(1, keepdim=True)
             square[ids] = total
             whole[ids] = part - grad * (total + 1e-10).rsqrt() * (pace * s.table_rate)
-    if step % trainer.SHRINK_EVERY == 0:
-        table *= math.exp(-pace * s.table_decay * trainer.SHRINK_EVERY / steps)
+    if step % optimizer.TABLE_DECAY_EVERY == 0:
+        table *= math.exp(-pace * s.table_decay * optimizer.TABLE_DECAY_EVERY / steps)
     tokens += len(targets)
 speed = tokens / (time.perf_counter() - began)
 

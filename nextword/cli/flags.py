@@ -1,10 +1,10 @@
 """What the commands' flags have in common."""
 
 import argparse
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
-from nextword.console import Parser, progress
+from nextword.console import Parser
 from nextword.text.reading import read_lines
 
 
@@ -31,11 +31,6 @@ class Commands:
         add("--json", action="store_true", help="print one JSON object a line")
         add("--encoding", default="utf-8", help="of text files (default: utf-8)")
         return parser
-
-
-def file_lines(flags: argparse.Namespace) -> Iterable[str]:
-    """The lines of the command's FILE, with a progress count."""
-    return progress(read_lines(flags.file, flags.encoding), "lines")
 
 
 def typed_text(words: list[str], flags: argparse.Namespace) -> str:

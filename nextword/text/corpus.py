@@ -1,7 +1,6 @@
 """The forms in which text reaches a trainer."""
 
 from collections.abc import Callable, Iterator
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -74,10 +73,3 @@ class Batches(NamedTuple):
     per_pass: int
     counts: np.ndarray  # how often each word is a target in one sweep over the text
     carries_state: bool  # from one sentence to the next
-
-    def between(self, first: int, last: int) -> Iterator[tuple[int, Batch]]:
-        """The batch for each step in range(first, last), after its pass, counted from 1."""
-        for number in range(first // self.per_pass, -(-last // self.per_pass)):
-            done = max(first, number * self.per_pass)
-            for batch in islice(self.read(number, done % self.per_pass), last - done):
-                yield number + 1, batch
