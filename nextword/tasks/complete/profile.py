@@ -33,7 +33,7 @@ class Profile:
         self.last_row = self.rewrites = 0
         with self._explained():
             self.database = sqlite3.connect(
-                self.path, LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+                self.path, timeout=LOCK_WAIT_SECONDS, isolation_level=None, check_same_thread=False
             )
             weakref.finalize(self, self.database.close)
             self.database.execute("PRAGMA secure_delete = ON")  # overwrite what is forgotten
