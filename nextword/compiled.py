@@ -1,9 +1,14 @@
-"""Numba's decorators, as the package uses them. Numba is slow to import, so import this late."""
+"""What the package's Numba kernels share. Numba is slow to import, so import this late."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numba
+import numpy as np
+
+# For hash tables of words: the 64-bit FNV-1a hash, and the multiplier of Fibonacci hashing.
+FNV_OFFSET, FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
+GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 inlined = numba.njit(inline="always", error_model="numpy")
 

@@ -13,7 +13,7 @@ import numpy as np
 from numba import typeof
 from numba.extending import register_jitable
 
-from nextword.compiled import compiled, inlined
+from nextword.compiled import FNV_OFFSET, FNV_PRIME, GOLDEN_RATIO, compiled, inlined
 from nextword.counts.compiled_queries import UNCOUNTED
 from nextword.counts.queries import WORK_ROWS, Array, back_off, u
 from nextword.counts.trie import LN10, Trie
@@ -21,8 +21,6 @@ from nextword.text.tokenizers import pattern
 from nextword.text.vocab import Vocab
 
 NEWLINE, TAB, SPACE, RETURN = b"\n\t \r"
-FNV_SEED, FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
-GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # Fibonacci hashing's multiplier
 LONG_WORD = 1000  # bytes. What becomes of a longer unknown word is left to the tokeniser
 CODE_POINTS = 0x20000  # Unicode's first two planes, which hold emoji too
 MAY_CHANGE = 255  # in place of a combining class
@@ -64,7 +62,7 @@ def _mix(hash: np.uint64, byte: int) -> np.uint64:
 @inlined
 def _slot(table: Array, hash: np.uint64) -> np.uint64:
     mask = u(len(table) - 1)
-    slot = (hash * GOLDEN >> u(32)) & mask
+    slot = (hash * GOLDEN_RATIO >> u(32)) & mask
     while table[slot, 0] != hash and table[slot, 0] != 0:
         slot = (slot + u(1)) & mask
     return slot
@@ -73,7 +71,7 @@ def _slot(table: Array, hash: np.uint64) -> np.uint64:
 @inlined
 def read_word(table: Array, data: Any, at: int) -> tuple[int, int]:
     """The id of the word that starts at `at`, or -1; and where it ends. `data` ends in a gap."""
-    hash = FNV_SEED
+    hash = FNV_OFFSET
     while data[u(at)] > SPACE or not is_gap(data[u(at)]):
         hash = _mix(hash, data[u(at)])
         at += 1
@@ -83,12 +81,12 @@ def read_word(table: Array, data: Any, at: int) -> tuple[int, int]:
 
 @compiled
 def _fill(table: Array, data: Array, ids: Array) -> None:
-    number, hash = 0, FNV_SEED
+    number, hash = 0, FNV_OFFSET
     for byte in data:
         if byte == NEWLINE:
             slot = _slot(table, hash)
             table[slot, 0], table[slot, 1] = hash, ids[number]
-            number, hash = number + 1, FNV_SEED
+            number, hash = number + 1, FNV_OFFSET
         else:
             hash = _mix(hash, byte)
 

@@ -10,12 +10,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nextword.compiled import compiled
+from nextword.compiled import FNV_OFFSET, FNV_PRIME, GOLDEN_RATIO, compiled
 from nextword.text.tokenizers import EOS, Tokenizer
 
 NEWLINE, SPACE, TAB = b"\n \t"
-FNV_OFFSET, FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
-GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # spreads hashes over the slots
 LINE_END = 0  # the number of the chunk that a line feed stands for
 u = np.uint64  # an unsigned index spares Numba's check for a negative one
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from nextword.compiled import compiled
-from nextword.text.chunks import FNV_PRIME, GOLDEN_RATIO, u
+from nextword.compiled import FNV_PRIME, GOLDEN_RATIO, compiled
+from nextword.text.chunks import u
 
 SHINGLE = 16  # bytes
 SLOT_BITS = 12  # so that about the last 4,000 shingles are remembered
