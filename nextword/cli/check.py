@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from nextword.api import load
-from nextword.cli.flags import Commands, Input, Output, listed
-from nextword.cli.score import number
-from nextword.console import log, to_json, typed
+from nextword.cli.flags import Commands, Input, Output, add_field_flag, listed, number
+from nextword.console import log, to_json
 from nextword.errors import UserError
 from nextword.files import open_output
 from nextword.store.outputs import check_outputs
@@ -24,10 +23,9 @@ if TYPE_CHECKING:  # the other commands should not wait for proofreading's libra
 
 
 def add_commands(commands: Commands) -> None:
-    parser = commands.add(check)
+    parser = add_field_flag(commands.add(check))
     add = parser.add_argument
     add("file", type=Input, help="text or records, or - for standard input")
-    add("--field", type=typed, metavar="NAME", help="the records' text field (default: guessed)")
     fix = parser.add_mutually_exclusive_group().add_argument
     fix("--fix", action="store_true", help="print the text with the certain corrections made")
     fix("--fix-all", action="store_true", help="print the text with every suggestion taken")

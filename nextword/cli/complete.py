@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from nextword.api import load
-from nextword.cli.flags import Commands, Input
+from nextword.cli.flags import Commands, Input, add_field_flag
 from nextword.console import log, to_json, typed
 from nextword.errors import UserError
 from nextword.text.documents import Reader, read_prose
@@ -20,9 +20,8 @@ def add_commands(commands: Commands) -> None:
     add("--caret", type=int, metavar="N", help="characters before the caret (default: all)")
     add("--profile", metavar="DIR", help=PROFILE_HELP)
 
-    add = commands.add(learn).add_argument
+    add = add_field_flag(commands.add(learn)).add_argument
     add("file", type=Input, help="the user's own text, or - for standard input")
-    add("--field", metavar="NAME", help="of JSONL, CSV or Parquet records, that holds the text")
     add("--profile", required=True, metavar="DIR", help=PROFILE_HELP)
 
     add = commands.add(forget).add_argument

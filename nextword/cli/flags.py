@@ -1,10 +1,12 @@
 """What the commands' flags have in common."""
 
 import argparse
+import math
 from collections.abc import Callable
 from typing import Any
 
-from nextword.console import Parser
+from nextword.console import Parser, typed
+from nextword.text.documents import Reader
 from nextword.text.reading import read_lines
 
 
@@ -42,3 +44,27 @@ def listed(name: str | None, flags: argparse.Namespace) -> list[str]:
     """The entries of a file that has one on each line, if a file is named."""
     lines = read_lines(name, flags.encoding) if name else ()
     return [line.strip() for line in lines if line.strip()]
+
+
+def add_field_flag(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    """For a command that reads records."""
+    add = parser.add_argument
+    add("--field", type=typed, metavar="NAME", help="the field or column that holds the text")
+    return parser
+
+
+def add_document_flags(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    """The flags that `reader_of` reads."""
+    add = add_field_flag(parser).add_argument
+    add("--unwrap", choices=["auto", "yes", "no"], default="auto", help="rejoin hard-wrapped lines")
+    return parser
+
+
+def reader_of(flags: argparse.Namespace, skip_bad: bool = False) -> Reader:
+    return Reader(flags.encoding, flags.field, flags.unwrap, skip_bad)
+
+
+def number(text: str) -> float:
+    if math.isnan(float(text)):
+        raise ValueError(text)
+    return float(text)

@@ -2,8 +2,7 @@
 
 from argparse import Namespace
 
-from nextword.cli.flags import Commands, Input, Output
-from nextword.cli.score import add_document_flags
+from nextword.cli.flags import Commands, Input, Output, add_document_flags
 from nextword.console import to_json
 from nextword.tasks.compress import compress as compress_model
 from nextword.tasks.mix import mix as save_mixture

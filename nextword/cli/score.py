@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from nextword.api import load
-from nextword.cli.flags import Commands, Input, Output
+from nextword.cli.flags import Commands, Input, Output, add_document_flags, number, reader_of
 from nextword.console import log, progress, to_json, typed
 from nextword.errors import UserError
 from nextword.files import open_output
@@ -48,24 +48,6 @@ def add_commands(commands: Commands) -> None:
     add("--against", type=Input, metavar="MODEL", help="a general model, for Moore-Lewis selection")
     add("--cluster", metavar="ADDRESS", help="score on the workers of this Dask scheduler")
     add("--overwrite", action="store_true")
-
-
-def add_document_flags(parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
-    """The flags that `reader_of` reads."""
-    add = parser.add_argument
-    add("--field", type=typed, metavar="NAME", help="the field or column that holds the text")
-    add("--unwrap", choices=["auto", "yes", "no"], default="auto", help="rejoin hard-wrapped lines")
-    return parser
-
-
-def reader_of(flags: argparse.Namespace, skip_bad: bool = False) -> Reader:
-    return Reader(flags.encoding, flags.field, flags.unwrap, skip_bad)
-
-
-def number(text: str) -> float:
-    if math.isnan(float(text)):
-        raise ValueError(text)
-    return float(text)
 
 
 def share(text: str) -> float:
