@@ -13,6 +13,7 @@ from nextword.models.base import Sequences
 from nextword.models.caches import Cache, KeyedCache
 from nextword.models.mixture import Mixture
 from nextword.store.load import open_model
+from nextword.tasks.score import evaluate, evaluate_lines
 
 
 def unigram(name, text, **settings):
@@ -65,6 +66,13 @@ def test_a_keyed_cache_follows_its_formula_far_past_its_window(models):
         cached = votes[ids[past] == ids[at]].sum() / votes.sum() if at else 0
         expected = (1 - share) * probs[at, ids[at]] + share * cached
         assert np.exp(scores[at]) == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("cache", [Cache(0.3, 0.998), KeyedCache(0.8, 0.99, 6.0)])
+def test_a_stream_of_several_batches_scores_as_one_sequence(models, cache):
+    model, lines = Mixture([open_model(models("gru"))], [1.0], cache), farm(1100).splitlines()
+    whole = evaluate(model, model.encode_lines(lines).ids, stream=True).perplexity
+    assert evaluate_lines(model, lines, stream=True).perplexity == pytest.approx(whole, rel=1e-5)
 
 
 def test_a_keyed_cache_learns_what_follows_what(models):

@@ -51,14 +51,6 @@ class Sequences(NamedTuple):
         return (order[at : at + rows] for at in range(0, len(order), rows))
 
 
-class Stop(NamedTuple):
-    """Positions in some sequences, with the state and the distribution just before each."""
-
-    at: np.ndarray
-    states: list[State]
-    logprobs: np.ndarray
-
-
 class Model(ABC):
     """A state is what has been read so far. `<eos>` is a token like any other, so a sequence
     that holds several sentences is read as a stream."""
@@ -86,8 +78,8 @@ class Model(ABC):
     def logprobs(self, sequences: Sequences, states: Sequence[State] | None = None) -> np.ndarray:
         """The log-probability of each of `sequences.ids`, read from `states` or from the start."""
         result = np.empty(len(sequences.ids), np.float32)
-        for at, _, rows in self.walk(sequences, states):
-            result[at] = rows[np.arange(len(at)), sequences.ids[at]]
+        for at, before in self.walk(sequences, states):
+            result[at] = self.next_logprobs(before)[np.arange(len(at)), sequences.ids[at]]
         return result
 
     def candidate_logprobs(self, states: Sequence[State], candidates: Sequences) -> np.ndarray:
@@ -100,8 +92,10 @@ class Model(ABC):
         """The same as `logprobs`, but meant for sequences of which many begin alike."""
         return self.logprobs(sequences)
 
-    def walk(self, sequences: Sequences, states: Sequence[State] | None = None) -> Iterator[Stop]:
-        """Visit every position of `sequences`, many at a time, in no promised order."""
+    def walk(
+        self, sequences: Sequences, states: Sequence[State] | None = None
+    ) -> Iterator[tuple[np.ndarray, list[State]]]:
+        """Batches of positions in `sequences.ids`, in any order, and the state before each."""
         states = [self.start()] * len(sequences.ends) if states is None else states
         # Cut long sequences into stretches, which can then be stepped through side by side.
         # A cut costs about as much as a step, so there should be about as many of each.
@@ -117,7 +111,7 @@ class Model(ABC):
         for group in stretches.longest_first(max(1, CELLS // 4 // len(self.vocab))):
             now, places = [firsts[row] for row in group], starts[group]
             while now:
-                yield Stop(places, now, self.next_logprobs(now))
+                yield places, now
                 places = places[places + 1 < stretches.ends[group[: len(places)]]]
                 now = self.advance(now[: len(places)], list(sequences.ids[places, None]))
                 places = places + 1

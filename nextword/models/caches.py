@@ -3,7 +3,8 @@
 Each gives its shares before its `weight`. What it does not hand out stays with the models.
 """
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,20 @@ class Recent(NamedTuple):
             keys = np.concatenate([blocks.pop(), keys])
         blocks.append(keys[-KEYED_WINDOW:].copy())
         return Recent(np.append(self.ids, ids)[-KEYED_WINDOW:], tuple(blocks))
+
+    def along(self, ids: np.ndarray, keys: np.ndarray | None) -> Callable[[int], "Recent"]:
+        """A function that gives the cache after the first so many of `ids`, and copies nothing."""
+        held, window, all_ids = len(self.ids), WINDOW, np.append(self.ids, ids)
+        blocks = []
+        if keys is not None:
+            window, joined = KEYED_WINDOW, np.concatenate([*self.keys, keys])
+            blocks = [joined[len(joined) - len(all_ids) :]]
+
+        def after(count: int) -> Recent:
+            part = slice(max(held + count - window, 0), held + count)
+            return Recent(all_ids[part], tuple(block[part] for block in blocks))
+
+        return after
 
 
 class Cache(NamedTuple):
@@ -76,7 +91,7 @@ class KeyedCache(NamedTuple):
 
     def shares(self, recent: Recent, key: np.ndarray) -> np.ndarray:
         cosines = np.concatenate([block @ key for block in recent.keys])[-len(recent.ids) :]
-        return self._shares(cosines[None])[0]
+        return self._shares(cosines, _fading(self.decay)[-len(cosines) :])
 
     def recall(self, text: Sequences, keys: np.ndarray, before: Sequence[Recent]) -> np.ndarray:
         result = np.zeros((2, len(text.ids)))
@@ -85,19 +100,26 @@ class KeyedCache(NamedTuple):
                 part = slice(at, min(at + 2 * BLOCK, end))
                 ids, own = np.append(recent.ids, text.ids[part]), keys[part]
                 cosines = own @ np.concatenate([*recent.keys, own])[-len(ids) :].T
-                shares = self._shares(cosines[:, :-1])
+                rows, held = len(own), len(ids) - 1
+                # Each row's tokens are a step older than in the row above; later ones weigh 0.
+                fading = np.pad(_fading(self.decay), rows)[-(held + rows) :]
+                fading = np.lib.stride_tricks.sliding_window_view(fading, held)[rows - 1 :: -1]
+                shares = self._shares(cosines[:, :-1], fading)
                 result[0, part] = shares.sum(1, where=ids[:-1] == text.ids[part, None])
                 result[1, part] = shares.sum(1)
                 recent = recent.then(text.ids[part], own) if part.stop < end else recent
         return result
 
-    def _shares(self, cosines: np.ndarray) -> np.ndarray:
-        """[tokens in a row, all tokens before the last of them]"""
-        rows, held = cosines.shape
-        ages = np.arange(held, -rows, -1, dtype=np.float32)
-        fading = ((ages > 0) & (ages <= KEYED_WINDOW)) / (1 + (1 - self.decay) * np.abs(ages))
+    def _shares(self, cosines: np.ndarray, fading: np.ndarray) -> np.ndarray:
+        """The last axis runs over the tokens in the cache."""
         scores = np.exp(self.sharpness * (cosines - 1))
-        scores *= np.lib.stride_tricks.sliding_window_view(fading, held)[rows - 1 :: -1]
-        root = np.sqrt(scores.sum(1, keepdims=True)) + 1e-20
+        scores *= fading
+        root = np.sqrt(scores.sum(-1, keepdims=True)) + 1e-20
         scores /= root * (root + CACHE_SMOOTHING)
         return scores
+
+
+@functools.cache
+def _fading(decay: float) -> np.ndarray:
+    """The weight of each age in a keyed cache, oldest first."""
+    return 1 / (1 + (1 - decay) * np.arange(KEYED_WINDOW, 0, -1, dtype=np.float32))

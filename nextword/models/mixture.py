@@ -1,9 +1,10 @@
 """A weighted average of models and, optionally, of a cache of recent words."""
 
+import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -91,6 +92,29 @@ class Mixture(Model):
             ]
         return list(map(MixtureState, zip(*moved, strict=True), recent))
 
+    def walk(
+        self, sequences: Sequences, states: Sequence[State] | None = None
+    ) -> Iterator[tuple[np.ndarray, list[State]]]:
+        """The text fixes what the cache holds everywhere, so only the members are stepped."""
+        if not self.cache.weight:
+            yield from super().walk(sequences, states)
+            return
+        states = states or [self.start()] * len(sequences.ends)
+        keys = self.keys(sequences, states) if self.keyed else None
+        caches = [
+            state.recent.along(sequences.ids[start:end], None if keys is None else keys[start:end])
+            for state, start, end in zip(states, sequences.starts, sequences.ends, strict=True)
+        ]
+        starts = sequences.starts
+        for at, before in self._without_cache.walk(sequences, states):
+            rows = sequences.ends.searchsorted(at, side="right")
+            recent = (caches[row](n) for row, n in zip(rows, at - starts[rows], strict=True))
+            yield at, list(map(MixtureState, (state.members for state in before), recent))
+
+    @functools.cached_property
+    def _without_cache(self) -> "Mixture":
+        return replace(self, cache=Cache())
+
     def next_logprobs(self, states: Sequence[State]) -> np.ndarray:
         probs = self._next_probs(states, np.float32)
         if probs.min(initial=1) < LEAST_FLOAT32:
@@ -99,7 +123,8 @@ class Mixture(Model):
             return np.log(probs, out=probs).astype(np.float32, copy=False)
 
     def _next_probs(self, states: Sequence[State], dtype: type) -> np.ndarray:
-        probs: Any = 0
+        # A new array: np.add.at is ten times slower on one that came from cached Numba code.
+        probs: np.ndarray = np.zeros((len(states), len(self.vocab)), dtype)
         for n, member in enumerate(self.members):
             own = member.next_logprobs(_states_of(n, states))
             if not self.same_vocab[n]:
@@ -108,7 +133,7 @@ class Mixture(Model):
             own = own.astype(dtype, copy=False)
             np.exp(own, out=own)
             own *= self.weights[n]
-            probs = np.add(own, probs, out=own)
+            probs += own
         for row, state in zip(probs, states, strict=True):
             if len(state.recent.ids):
                 shares: np.ndarray = self._cache_shares(state).astype(dtype)

@@ -50,6 +50,14 @@ class Surprise(NamedTuple):
     unknown: bool
 
 
+class Ranked(NamedTuple):
+    """Each token's log-probability and place among the model's guesses, and the last state."""
+
+    logprobs: np.ndarray
+    places: np.ndarray
+    state: State
+
+
 class Evaluation(NamedTuple):
     """Of a whole text. docs/scoring.md defines each measure."""
 
@@ -104,15 +112,17 @@ def evaluate(model: Model, ids: np.ndarray, stream: bool = False) -> Perplexity:
     return Perplexity(perplexity(total, len(ids)), len(ids), int((ids == model.vocab.unk).sum()))
 
 
-def ranked(
-    model: Model, sequences: Sequences, states: list[State] | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each token's log-probability, and its place among the model's guesses. Ties count against."""
-    logprobs, places = np.empty(len(sequences.ids)), np.empty(len(sequences.ids), np.int64)
-    for at, _, rows in model.walk(sequences, states):
-        logprobs[at] = own = rows[np.arange(len(at)), sequences.ids[at]]
+def ranked(model: Model, sequences: Sequences, states: list[State] | None = None) -> Ranked:
+    """Score and rank every token. Ties count against it."""
+    ids, after = sequences.ids, None
+    logprobs, places = np.empty(len(ids)), np.empty(len(ids), np.int64)
+    for at, before in model.walk(sequences, states):
+        rows = model.next_logprobs(before)
+        logprobs[at] = own = rows[np.arange(len(at)), ids[at]]
         places[at] = [np.count_nonzero(row >= bar) for row, bar in zip(rows, own, strict=True)]
-    return logprobs, places
+        if at.max() == len(ids) - 1:
+            [after] = model.advance([before[at.argmax()]], [ids[-1:]])
+    return Ranked(logprobs, places, after)
 
 
 def line_logprobs(model: Model, lines: Iterable[str]) -> np.ndarray:
@@ -226,23 +236,24 @@ def evaluate_lines(model: Model, lines: Iterable[str], stream: bool = False) -> 
     """Every measure over a whole text. Blank lines are passed over, as they are in training."""
     tokens = oov = characters = spelled = first = first_five = 0
     known_logprob = unknown_logprob = 0.0
-    states, explained = [model.start()] if stream else None, False
+    state, explained = model.start(), False
     for batch in in_batches(filter(str.strip, lines)):
         sequences = model.encode_lines(batch)
         if (sequences.lengths == 1).any():  # lines that held only markers or dropped characters
             batch = list(itertools.compress(batch, sequences.lengths > 1))
             sequences = model.encode_lines(batch)
+        if not batch:
+            continue
         explained = explained or explain_unknown(model, batch, sequences)
         unknown = sequences.ids == model.vocab.unk
         for line, ids in zip(batch, sequences.split(), strict=True):
             characters += count_characters(line)
             if model.vocab.unk in ids:
                 spelled += sum(map(spelled_bytes, _unknown_words(model, line)))
-        if states:
-            sequences = Sequences.of([sequences.ids])
-        logprobs, places = ranked(model, sequences, states)
-        if states:
-            states = model.advance(states, [sequences.ids])
+        if stream:
+            logprobs, places, state = ranked(model, Sequences.of([sequences.ids]), [state])
+        else:
+            logprobs, places, _ = ranked(model, sequences)
         tokens, oov = tokens + len(unknown), oov + int(unknown.sum())
         known_logprob += logprobs[~unknown].sum(dtype=float)
         unknown_logprob += logprobs[unknown].sum(dtype=float)
