@@ -10,6 +10,7 @@ import numpy as np
 FNV_OFFSET, FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
+u = np.uint64  # an unsigned index spares Numba's check for a negative one
 inlined = numba.njit(inline="always", error_model="numpy")
 
 

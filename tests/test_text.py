@@ -152,7 +152,7 @@ def test_termination_leaves_no_copy_of_piped_text(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-words = st.sampled_from([*"ab é,.'\t\n\n\u00a0茶", " ", " ", "<s>", "<unk>", "Mr.", "\u0301"])
+words = st.sampled_from([*"ab é,.'\t\r\n\n\u00a0茶", " ", " ", "<s>", "<unk>", "Mr.", "\u0301"])
 
 
 @given(st.lists(st.lists(words).map("".join), min_size=1), st.sampled_from(KINDS))

@@ -10,13 +10,13 @@ import numpy as np
 from nextword.console import log
 from nextword.counts.arpa_lines import MAX_BACKOFF, format_ngrams, parse_ngrams
 from nextword.counts.entries import Entries, build_trie
-from nextword.counts.scanning import as_bytes, word_table
 from nextword.counts.trie import LN10, MAX_ORDER, Trie
 from nextword.errors import UserError
 from nextword.files import open_output
 from nextword.text.reading import MAX_LINE, read_bytes
 from nextword.text.tokenizers import ARPA_NAMES, UNK, Tokenizer
 from nextword.text.vocab import Vocab
+from nextword.text.word_table import NEWLINE, as_bytes, word_table
 
 BOS = "<s>"
 FIELD = re.compile(rb"[^ \t\r\n]+")  # lmplz lets a word hold other white space
@@ -44,7 +44,7 @@ def write_arpa(trie: Trie, vocab: Vocab, stream: BinaryIO) -> None:
     """Write the model to an open file."""
     theirs = {ours: name for name, ours in ARPA_NAMES.items() if ours != UNK}
     spellings = as_bytes("".join(theirs.get(word, word) + "\n" for word in [*vocab.words, BOS]))
-    starts = np.append(0, np.flatnonzero(spellings == ord("\n")) + 1)
+    starts = np.append(0, np.flatnonzero(spellings == NEWLINE) + 1)
     sizes = list(trie.sizes)
     if len(sizes) == 1:
         sizes.append(0)  # KenLM wants at least two orders

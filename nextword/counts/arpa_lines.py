@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from nextword.compiled import compiled, inlined
-from nextword.counts.queries import Array, integer, real, u
-from nextword.counts.scanning import NEWLINE, SPACE, TAB, is_gap, read_word
+from nextword.compiled import compiled, inlined, u
+from nextword.counts.queries import Array, integer, real
 from nextword.counts.trie import LN10
+from nextword.text.word_table import NEWLINE, SPACE, TAB, is_gap, read_word
 
 MINUS, PLUS, POINT, ZERO = b"-+.0"
 LOWER_CASE = 32  # the bit that an ASCII capital lacks

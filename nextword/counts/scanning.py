@@ -1,4 +1,4 @@
-"""Compiled look-up of words in UTF-8 text, for models whose tokens are what lies between spaces.
+"""Compiled reading and scoring of lines, for models whose tokens are what lies between spaces.
 
 Python would spend longer splitting and looking up words than the model does scoring them.
 """
@@ -6,36 +6,24 @@ Python would spend longer splitting and looking up words than the model does sco
 import functools
 import math
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba import typeof
 from numba.extending import register_jitable
 
-from nextword.compiled import FNV_OFFSET, FNV_PRIME, GOLDEN_RATIO, compiled, inlined
+from nextword.compiled import compiled, u
 from nextword.counts.compiled_queries import UNCOUNTED
-from nextword.counts.queries import WORK_ROWS, Array, back_off, u
+from nextword.counts.queries import WORK_ROWS, Array, back_off
 from nextword.counts.trie import LN10, Trie
 from nextword.text.tokenizers import pattern
 from nextword.text.vocab import Vocab
+from nextword.text.word_table import NEWLINE, is_gap, read_word
 
-NEWLINE, TAB, SPACE, RETURN = b"\n\t \r"
 LONG_WORD = 1000  # bytes. What becomes of a longer unknown word is left to the tokeniser
 CODE_POINTS = 0x20000  # Unicode's first two planes, which hold emoji too
 MAY_CHANGE = 255  # in place of a combining class
-
-
-def as_bytes(text: str | bytes) -> Array:
-    data = text if isinstance(text, bytes) else text.encode(errors="surrogateescape")
-    return np.frombuffer(data, np.uint8)
-
-
-def word_table(words: Sequence[str], ids: Array) -> Array:
-    """A hash table whose rows are (hash, id). As in KenLM, 64 bits of hash stand for a word."""
-    table = np.zeros((1 << (2 * len(words)).bit_length(), 2), np.uint64)
-    _fill(table, as_bytes("\n".join([*words, ""])), ids.astype(np.uint64))
-    return table
 
 
 @functools.cache
@@ -47,48 +35,6 @@ def combining_classes() -> Array:
     for run in pattern(r"[<\p{C}\p{Z}\P{NFC_Quick_Check=Yes}]+").finditer(text):
         classes[run.start() : run.end()] = MAY_CHANGE
     return classes
-
-
-@inlined
-def is_gap(byte: int) -> bool:
-    return byte in (SPACE, NEWLINE, TAB, RETURN)
-
-
-@inlined
-def _mix(hash: np.uint64, byte: int) -> np.uint64:
-    return (hash ^ u(byte)) * FNV_PRIME  # FNV-1a
-
-
-@inlined
-def _slot(table: Array, hash: np.uint64) -> np.uint64:
-    mask = u(len(table) - 1)
-    slot = (hash * GOLDEN_RATIO >> u(32)) & mask
-    while table[slot, 0] != hash and table[slot, 0] != 0:
-        slot = (slot + u(1)) & mask
-    return slot
-
-
-@inlined
-def read_word(table: Array, data: Any, at: int) -> tuple[int, int]:
-    """The id of the word that starts at `at`, or -1; and where it ends. `data` ends in a gap."""
-    hash = FNV_OFFSET
-    while data[u(at)] > SPACE or not is_gap(data[u(at)]):
-        hash = _mix(hash, data[u(at)])
-        at += 1
-    slot = _slot(table, hash)
-    return (np.int64(table[slot, 1]) if table[slot, 0] else -1), at  # type: ignore[return-value]
-
-
-@compiled
-def _fill(table: Array, data: Array, ids: Array) -> None:
-    number, hash = 0, FNV_OFFSET
-    for byte in data:
-        if byte == NEWLINE:
-            slot = _slot(table, hash)
-            table[slot, 0], table[slot, 1] = hash, ids[number]
-            number, hash = number + 1, FNV_OFFSET
-        else:
-            hash = _mix(hash, byte)
 
 
 @register_jitable(**UNCOUNTED)
@@ -118,7 +64,7 @@ def _read_line(
     count, and whether the line has an unknown word that only the real tokeniser can judge."""
     doubtful = False
     while data[u(at)] != NEWLINE:
-        if data[u(at)] > SPACE or not is_gap(data[u(at)]):
+        if not is_gap(data[u(at)]):
             id, end = read_word(table, data, at)
             if id < 0:
                 id = unk

@@ -114,7 +114,7 @@ class CountModel(Model):
     @functools.cached_property
     def word_table(self) -> np.ndarray:
         """The vocabulary, as `counts.scanning` takes it."""
-        from nextword.counts.scanning import word_table
+        from nextword.text.word_table import word_table
 
         words = enumerate(self.vocab.words)
         ids = np.array([id for id, word in words if word.isprintable() and word != EOS], np.int64)

@@ -1,7 +1,7 @@
 """Compiled text-to-ids, for a tokeniser whose tokens never cross a space.
 
 A chunk is what lies between spaces. The tokeniser sees each distinct chunk once; after that a
-hash table gives its ids. As in KenLM, a 64-bit hash stands for the chunk.
+hash table gives its ids.
 """
 
 import itertools
@@ -10,12 +10,19 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nextword.compiled import FNV_OFFSET, FNV_PRIME, GOLDEN_RATIO, compiled
+from nextword.compiled import compiled, u
 from nextword.text.tokenizers import EOS, Tokenizer
+from nextword.text.word_table import (
+    HASH,
+    NEWLINE,
+    VALUE,
+    as_bytes,
+    empty_table,
+    find_row,
+    hash_word,
+)
 
-NEWLINE, SPACE, TAB = b"\n \t"
 LINE_END = 0  # the number of the chunk that a line feed stands for
-u = np.uint64  # an unsigned index spares Numba's check for a negative one
 
 
 class ChunkEncoder:
@@ -27,29 +34,25 @@ class ChunkEncoder:
         self._forget()
 
     def _forget(self) -> None:
-        self.table = np.zeros((2 * self.capacity, 2), np.uint64)  # rows of (hash, chunk's number)
+        self.table = empty_table(self.capacity)  # of each chunk's number
         self.ids = array("i", [self.eos])  # those of chunk n are ids[offsets[n] : offsets[n + 1]]
         self.offsets = array("q", [0, 1])
-        self.parts: dict[
-            str, bytes
-        ] = {}  # packed ids: a new chunk is often a known word and a mark
+        # The packed ids of each part, since a new chunk is often a known word and a mark.
+        self.parts: dict[str, bytes] = {}
 
     def encode(self, texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
         """The ids of all the texts, with `<eos>` for every line feed, and where each text ends."""
         encoded = [text.encode() + b" " for text in texts]
-        data = np.frombuffer(b"".join(encoded), np.uint8)
-        limits, sizes = (
-            np.cumsum(list(map(len, encoded)), dtype=np.int64),
-            np.zeros(len(texts), np.int64),
-        )
+        data = as_bytes(b"".join(encoded))
+        limits = np.cumsum(list(map(len, encoded)), dtype=np.int64)
+        sizes = np.zeros(len(texts), np.int64)
         results, at = [np.empty(0, np.int32)], 0
         while at < len(data):
             if len(self.offsets) > self.capacity:
                 self._forget()
             numbers, counts, new, at = _number(self.table, len(self.offsets) - 1, data, at, limits)
-            for is_usual, chunks in itertools.groupby(
-                new.tobytes().decode().split("\n")[:-1], _is_usual
-            ):
+            new_chunks = new.tobytes().decode().split("\n")[:-1]
+            for is_usual, chunks in itertools.groupby(new_chunks, _is_usual):
                 self._learn(list(chunks), is_usual)
             ids, offsets = np.frombuffer(self.ids, np.int32), np.frombuffer(self.offsets, np.int64)
             results.append(_expand(numbers, counts, ids, offsets, sizes))
@@ -57,7 +60,7 @@ class ChunkEncoder:
         return np.concatenate(results), np.cumsum(sizes)
 
     def _learn(self, chunks: list[str], together: bool) -> None:
-        """Append the ids of new chunks."""
+        """Append the ids of new chunks. Tokenising them `together` is faster, where it works."""
         if together:
             parts = self.tokenizer.split_chunks(chunks)
             new = [part for part in dict.fromkeys(parts) if part not in self.parts]
@@ -89,28 +92,23 @@ def _number(
     """
     numbers, counts = np.empty(len(data) - at, np.int32), np.zeros(len(limits), np.int64)
     new, room = np.empty(len(data) - at, np.uint8), len(table) // 2 - known
-    mask, count, added, written = u(len(table) - 1), 0, 0, 0
+    count = added = written = 0
     for text, limit in enumerate(limits):
         before = count
         while at < limit and added < room:
-            start, hash, byte = at, FNV_OFFSET, data[u(at)]
-            while byte > SPACE or (byte != SPACE and byte != NEWLINE and byte != TAB):
-                hash = (hash ^ u(byte)) * FNV_PRIME
-                at += 1
-                byte = data[u(at)]
+            start = at
+            hash, at = hash_word(data, start)
             if at > start:
-                slot = (hash * GOLDEN_RATIO >> u(32)) & mask
-                while table[slot, 0] != hash and table[slot, 1] != 0:
-                    slot = (slot + u(1)) & mask
-                if table[slot, 1] == 0:
-                    table[slot, 0], table[slot, 1] = hash, known + added
+                row = find_row(table, hash)
+                if table[row, HASH] == 0:
+                    table[row, HASH], table[row, VALUE] = hash, known + added
                     for source in range(start, at):
                         new[written + source - start] = data[source]
                     added, written = added + 1, written + at - start + 1
                     new[written - 1] = NEWLINE
-                numbers[u(count)] = table[slot, 1]
+                numbers[u(count)] = table[row, VALUE]
                 count += 1
-            if byte == NEWLINE:
+            if data[u(at)] == NEWLINE:
                 numbers[u(count)] = LINE_END
                 count += 1
             at += 1

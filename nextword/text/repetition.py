@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from nextword.compiled import FNV_PRIME, GOLDEN_RATIO, compiled
-from nextword.text.chunks import u
+from nextword.compiled import FNV_PRIME, GOLDEN_RATIO, compiled, u
 
 SHINGLE = 16  # bytes
 SLOT_BITS = 12  # so that about the last 4,000 shingles are remembered
