@@ -15,9 +15,9 @@ from nextword.models.base import Sequences
 from nextword.models.counts import CountModel
 from nextword.store.load import open_model
 from nextword.tasks.score import line_logprobs
+from nextword.text.tokenizers import BOS
 
 UNBOUNDED = 64  # the `order` of a model that has none, since callers size histories by it
-BOS = "<s>"
 ASCII_SPACE = re.compile(r"[ \t-\r]")
 
 
@@ -86,7 +86,7 @@ class Model:
             if total == total:  # it is not NaN
                 return total
         elif self._has_scored and self._counts and self.core.tokenizer.plain:
-            from nextword.counts.scanning import sentence_scorer  # the first did not wait for this
+            from nextword.counts.scanning import sentence_scorer  # a lone call skips Numba's start
 
             words = self._counts.word_table, self.core.vocab
             self._compiled[bos, eos] = sentence_scorer(self._counts.trie, *words, bos, bool(eos))

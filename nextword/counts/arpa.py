@@ -14,11 +14,10 @@ from nextword.counts.trie import LN10, MAX_ORDER, Trie
 from nextword.errors import UserError
 from nextword.files import open_output
 from nextword.text.reading import MAX_LINE, read_bytes
-from nextword.text.tokenizers import ARPA_NAMES, UNK, Tokenizer
+from nextword.text.tokenizers import ARPA_NAMES, BOS, EOS, UNK, Tokenizer
 from nextword.text.vocab import Vocab
 from nextword.text.word_table import NEWLINE, as_bytes, word_table
 
-BOS = "<s>"
 FIELD = re.compile(rb"[^ \t\r\n]+")  # lmplz lets a word hold other white space
 POSITIVE = re.compile(rb"\+?(?=[0.]*[1-9])[\d.]+(e[-+]?\d+)?", re.IGNORECASE)
 NO_UNK = -100  # KenLM's log10 probability for unknown words, where a file gives none
@@ -86,7 +85,7 @@ class Reader:
                 return False
             if len(self.rest) > MAX_LINE:
                 raise self.error("the next line is far too long for an ARPA file")
-            self.lines_before += self.data.count(b"\n")
+            self.lines_before += int(np.count_nonzero(as_bytes(self.data) == NEWLINE))
             block = self.rest + (block if b"\n" in block else block.replace(b"\r", b"\n"))
             cut = block.rfind(b"\n") + 1
             self.data, self.rest, self.at = block[:cut], block[cut:], 0
@@ -165,14 +164,15 @@ def _read_unigrams(reader: Reader, sizes: list[int]) -> tuple[Vocab, Entries, np
         weights.setdefault(ARPA_NAMES.get(word, word), (logprob, backoff))
         count += 1
     _end_section(reader, fields, 1, count, sizes)
-    if ARPA_NAMES["</s>"] not in weights:
+    if EOS not in weights:
         raise reader.error("the 1-grams have no </s>")
     weights.setdefault(UNK, (NO_UNK, 0))
     weights[BOS] = weights.pop(BOS, (0, 0))  # it goes last
 
     ids = dict(zip(weights, range(len(weights)), strict=True))
-    ids |= {name: ids.get(ours, -1) for name, ours in ARPA_NAMES.items()}
-    ids = {word: id for word, id in ids.items() if id >= 0}
+    ids |= {name: ids[ours] for name, ours in ARPA_NAMES.items() if ours in ids}
+    if ARPA_NAMES[EOS] not in weights:
+        del ids[EOS]  # in the file that is a word, and not our name for </s>
     table = word_table(list(ids), np.array(list(ids.values())))
     with np.errstate(over="ignore"):  # what is too small for float32 is log 0
         logprobs, backoffs = (np.array(list(weights.values())).T * LN10).astype(np.float32)

@@ -47,7 +47,8 @@ class Recipe:
     @property
     def thresholds(self) -> list[int]:
         """For each order. The last that is given serves the higher ones."""
-        return [*self.prune, *[max(self.prune, default=0)] * (self.order - len(self.prune))]
+        given = list(self.prune) or [0]
+        return given + [given[-1]] * (self.order - len(given))
 
 
 class Estimate(NamedTuple):
@@ -128,9 +129,8 @@ class Estimator:
                 np.add.at(counts, np.asarray(partition.levels[2].sources), 1)
         sizes = [int(kept.sum())]
         sizes += [sum(len(p.levels[n].words) for p in partitions) for n in range(2, order + 1)]
-        pieces = self._interpolate(
-            job, partitions, self._unigrams(counts, kept, vocab), kept, sizes
-        )
+        unigrams = self._unigrams(counts, kept, vocab)
+        pieces = self._interpolate(job, partitions, unigrams, kept, sizes)
 
         if not kept.all():
             vocab = Vocab(list(itertools.compress(vocab.words, kept)), vocab.counts[kept[:-1]])
@@ -201,7 +201,7 @@ class Estimator:
         node = node_type(sum(sizes))
         pieces: dict[str, list[Stored]] = {
             "words": [np.arange(sizes[0], dtype=np.int32)],
-            "logprobs": [stages.log(unigrams[kept])],
+            "logprobs": [stages.to_logs(unigrams[kept])],
             "backoffs": [np.empty(0, np.float32)],
             "first": [],
         }
@@ -214,7 +214,7 @@ class Estimator:
                 if n == 2:
                     results, sums = self._bigrams(job, partitions, discounts, unigrams)
                     children = sums.children[kept]
-                    pieces["backoffs"].append(stages.log(sums.backoffs()[kept]))
+                    pieces["backoffs"].append(stages.to_logs(sums.backoffs()[kept]))
                     pieces["first"].append((children.cumsum() - children + sizes[0]).astype(node))
                 else:
                     lengths = [len(level.words) for level in levels[:-1]]
@@ -270,7 +270,7 @@ class Estimator:
 def _survey(text: Stored, vocab: Vocab, size: int) -> tuple[np.ndarray, np.ndarray]:
     """Each unigram's count, and the bigrams that cut the text into partitions of `size` tokens."""
     counts, samples = np.zeros(len(vocab) + 1, np.int64), []
-    stride = max(size // SAMPLES, 1) | 1
+    stride = max(size // SAMPLES, 1) | 1  # odd, so as not to keep step with a periodic text
     for start in range(0, len(text), size):
         ids = np.asarray(text[start : start + size])
         np.add.at(counts, ids, 1)

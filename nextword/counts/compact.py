@@ -73,9 +73,8 @@ def pack(column: np.ndarray) -> Packed:
         values = _in_blocks(column[start : start + CHUNK])
         own = blocks[start // PACKED_BLOCK :][: len(values) + 1].astype(np.int64)
         offsets = (values - own[:-1, :1]).astype(np.uint64).ravel()
-        places: np.ndarray = own[:-1, 1:] * 64 + np.diff(own[:, 1])[:, None] * np.arange(
-            PACKED_BLOCK
-        )
+        widths = np.diff(own[:, 1])[:, None]
+        places: np.ndarray = own[:-1, 1:] * 64 + widths * np.arange(PACKED_BLOCK)  # in bits
         at, shifts = places.ravel() >> 6, (places.ravel() & 63).astype(np.uint64)
         np.add.at(bits, at, offsets << shifts)  # fields never overlap, so adding sets their bits
         np.add.at(bits, at + 1, offsets >> np.uint64(1) >> (np.uint64(63) - shifts))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextword.counts import compiled_queries as queries
-from nextword.counts.trie import Trie, TrieBuilder
+from nextword.counts.trie import Trie, TrieBuilder, starts_run
 
 
 class Entries(NamedTuple):
@@ -34,7 +34,7 @@ def build_trie(orders: list[Entries]) -> Trie:
     backoffs = orders[0].backoffs
     for n, entries in enumerate(orders[1:], 2):
         trie = builder.trie()
-        contexts = queries.find(trie.words, trie.first, entries.ngrams[:, :-1].copy())
+        contexts = queries.find(trie.words, trie.first, entries.ngrams, n - 1)
         if (contexts < 0).any():
             orders[n - 2] = orders[n - 2].including(entries.ngrams[contexts < 0, :-1])
             return build_trie(orders)
@@ -44,7 +44,7 @@ def build_trie(orders: list[Entries]) -> Trie:
             entries.logprobs[unscored] = np.minimum(shorter + backoffs[contexts[unscored]], 0)
         keys = contexts * trie.sizes[0] + entries.ngrams[:, -1]
         order = keys.argsort()
-        order = order[np.diff(keys[order], prepend=-1) != 0]  # a repeated n-gram counts once
+        order = order[starts_run(keys[order])]  # a repeated n-gram counts once
         builder.link(backoffs, np.bincount(contexts[order], minlength=len(backoffs)))
         builder.add(entries.ngrams[order, -1], entries.logprobs[order])
         backoffs = entries.backoffs[order]
@@ -53,4 +53,4 @@ def build_trie(orders: list[Entries]) -> Trie:
 
 def _score(trie: Trie, ngrams: np.ndarray) -> np.ndarray:
     contexts, ids, ends = ngrams[:, :-1].copy(), ngrams[:, -1].copy(), np.arange(len(ngrams)) + 1
-    return queries.score(*trie.columns, contexts, ids, ends, True, -1, -1)[0]
+    return queries.score(*trie.columns, contexts, ids, ends, alternatives=True, eos=-1, bos=-1)[0]

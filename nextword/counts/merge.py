@@ -12,7 +12,7 @@ import numpy as np
 
 from nextword.counts.orders import FLOOR, Order, children, edges, unpack
 from nextword.counts.queries import weights_of
-from nextword.counts.trie import Trie, TrieBuilder
+from nextword.counts.trie import Trie, TrieBuilder, starts_run
 
 
 class Member(NamedTuple):
@@ -47,7 +47,7 @@ def _union(members: Sequence[Member]) -> Trie:
             for member, own, level in zip(members, places, levels, strict=True)
         ]
         union = np.sort(np.concatenate(keys))
-        union = union[np.diff(union, prepend=-1) != 0]
+        union = union[starts_run(union)]
         places = [union.searchsorted(own) for own in keys]
         builder.link(np.zeros(1), np.bincount(union // words, minlength=builder.sizes[-1]))
         builder.add(union % words, np.zeros(1))

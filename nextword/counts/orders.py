@@ -31,9 +31,8 @@ def edges(trie: Trie) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     for n in range(2, len(trie.sizes) + 1):
         below, own = trie.nodes(n - 1), trie.nodes(n)
         first = queries.integers(trie.first, below.start, np.empty(trie.sizes[n - 2] + 1, np.int64))
-        contexts: np.ndarray = np.arange(len(first) - 1, dtype=node_type(own.stop)).repeat(
-            np.diff(first)
-        )
+        parents: np.ndarray = np.arange(len(first) - 1, dtype=node_type(own.stop))
+        contexts = parents.repeat(np.diff(first))
         yield contexts, queries.integers(trie.words, own.start, np.empty(len(contexts), np.int32))
 
 
@@ -85,7 +84,7 @@ def _with_suffixes(trie: Trie) -> Trie:
         orders.append(Entries(rows, weights_of(trie, trie.logprobs, n).copy(), backoffs))
     for n in range(len(orders), 2, -1):
         suffixes = orders[n - 1].ngrams[:, 1:].copy()
-        missing = queries.find(trie.words, trie.first, suffixes) < 0
+        missing = queries.find(trie.words, trie.first, suffixes, n - 1) < 0
         orders[n - 2] = orders[n - 2].including(suffixes[missing])
     return build_trie(orders)
 

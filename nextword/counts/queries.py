@@ -8,7 +8,6 @@ padded on the left with -1. A node of -1 is an n-gram that the trie lacks.
 """
 
 import functools
-import importlib
 import sys
 from typing import Any
 
@@ -46,7 +45,9 @@ def kernels(tokens: int) -> Any:
 
 @functools.cache
 def _compiled() -> Any:
-    return importlib.import_module("nextword.counts.compiled_queries")
+    from nextword.counts import compiled_queries
+
+    return compiled_queries
 
 
 def u(number: Any) -> Any:
@@ -170,10 +171,10 @@ def search(words: Any, first: Any, nodes: Array, wanted: Array, work: Array) -> 
             nodes[row] |= -np.int64(integer(words, max(nodes[row], 0)) != u(wanted[row]))
 
 
-def find(words: Any, first: Any, ngrams: Array) -> Array:
-    """The node of each row of `ngrams`."""
+def find(words: Any, first: Any, ngrams: Array, length: int) -> Array:
+    """The node of the first `length` words of each row of `ngrams`."""
     nodes = ngrams[:, 0].astype(np.int64)
-    for column in range(1, ngrams.shape[1]):
+    for column in range(1, length):
         descend(words, first, nodes, ngrams[:, column].copy())
     return nodes
 
@@ -183,7 +184,7 @@ def context_nodes(words: Any, first: Any, contexts: Array) -> Array:
     rows, longest = contexts.shape
     nodes = np.empty((longest, rows), np.int64)
     for length in range(1, longest + 1):
-        found = find(words, first, contexts[:, longest - length :])
+        found = find(words, first, contexts[:, longest - length :], length)
         for row in range(rows):
             nodes[length - 1, row] = found[row]
     return nodes
@@ -324,4 +325,6 @@ def weights_of(trie: Trie, column: Any, order: int) -> Array:
         return column[nodes]
     if isinstance(column, Quantised):
         return column.codebook[order - 1].take(column.codes[nodes])
-    return _compiled().reals(column, nodes.start, order, np.empty(trie.sizes[order - 1], "f"))
+    return _compiled().reals(
+        column, nodes.start, order, np.empty(trie.sizes[order - 1], np.float32)
+    )

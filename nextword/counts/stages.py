@@ -12,11 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nextword.counts.trie import starts_run
 from nextword.counts.workspace import Stored, Workspace
 
 PREVIOUS, FIRST, SECOND = 0, 1, 2  # columns of a window
 CHUNK = 1 << 16  # elements sorted at once: few enough to stay in the processor's cache
 HALF = 32  # bits of a sort key that hold each of two numbers
+HASH_BASE = np.uint64(0x9E3779B97F4A7C15)  # a window's hash is a polynomial in this
 # The groups of the workspace that are spent once an order is interpolated.
 LEVEL_GROUPS = ("contexts", "counts", "sources", "extensions", "lower")
 
@@ -43,9 +45,7 @@ class Level(NamedTuple):
     kept: Stored | None  # by pruning
     words: Stored  # the last word of each that is kept, as the trie holds it
     sources: Stored  # the partition of each one's suffix or, for a bigram, its last word
-    extensions: (
-        Stored | None
-    )  # the index of the suffix, for each longer n-gram whose suffix is here
+    extensions: Stored | None  # the suffix's index, for each longer n-gram whose suffix is here
     context_count: int
     count_of_counts: np.ndarray
     requests: np.ndarray  # how many suffixes lie in each partition
@@ -183,7 +183,7 @@ def _merge_repeats(windows: np.ndarray, weights: np.ndarray, eos: int) -> tuple[
         windows[windows[:, column - 1] == eos, column] = eos
     hashes = np.zeros(len(windows), np.uint64)
     for words in windows.T:
-        hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + words.astype(np.uint64)
+        hashes = hashes * HASH_BASE + words.astype(np.uint64)
     order = hashes.argsort()
     windows = windows.take(order, axis=0)
     is_new = np.ones(len(windows), bool)
@@ -197,7 +197,7 @@ def _sort_by_first_word(job: Job, windows: np.ndarray) -> tuple[np.ndarray, ...]
     keys = pair_keys(windows[:, FIRST], np.arange(len(windows)), job.eos, job.bos)
     keys.sort()
     words = (keys >> HALF).astype(np.int32)
-    is_new = _starts_run(words)
+    is_new = starts_run(words)
     return keys.astype(np.int32), np.cumsum(is_new, dtype=np.int32) - 1, words[is_new]
 
 
@@ -222,7 +222,7 @@ def _refine(
         keys.sort()
         rows[part] = rows[part].take(keys & ((1 << row_bits) - 1))
         keys >>= row_bits
-        is_new = _starts_run(keys)
+        is_new = starts_run(keys)
         distinct = keys.compress(is_new)
         np.cumsum(is_new, out=nodes[part])
         nodes[part] += found - 1
@@ -239,12 +239,6 @@ def _chunks(groups: np.ndarray) -> Iterator[slice]:
     return itertools.starmap(slice, itertools.pairwise(sorted(edges | {len(groups)})))
 
 
-def _starts_run(values: np.ndarray) -> np.ndarray:
-    is_new = np.ones(len(values), bool)
-    np.not_equal(values[1:], values[:-1], out=is_new[1:])
-    return is_new
-
-
 def _left_extensions(
     job: Job, windows: np.ndarray, rows: np.ndarray, nodes: np.ndarray, first_words: np.ndarray
 ) -> np.ndarray:
@@ -257,7 +251,7 @@ def _left_extensions(
         rows, nodes = rows[:inside], nodes[:inside]
     keys = pair_keys(windows[:, PREVIOUS].take(rows), nodes, job.eos, job.bos)
     keys.sort()
-    return keys.astype(np.int32).compress(_starts_run(keys))
+    return keys.astype(np.int32).compress(starts_run(keys))
 
 
 def _adjust(counts: np.ndarray, extensions: np.ndarray) -> np.ndarray:
@@ -334,7 +328,7 @@ def interpolate(
     first = (np.cumsum(children) - children + start).astype(start.dtype)
     put = job.workspace.put
     return Interpolated(
-        logprobs, for_next_order, put("backoffs", log(backoffs)), put("first", first)
+        logprobs, for_next_order, put("backoffs", to_logs(backoffs)), put("first", first)
     )
 
 
@@ -355,12 +349,13 @@ def _keep_probs(
     job: Job, n: int, level: Level, probs: np.ndarray, kept: np.ndarray | None
 ) -> tuple[Stored, Stored | None]:
     """Store the logs for the trie, and the probabilities that the next order interpolates with."""
-    logprobs = job.workspace.put("logprobs", log(probs if kept is None else probs[kept]))
+    logprobs = job.workspace.put("logprobs", to_logs(probs if kept is None else probs[kept]))
     if level.extensions is None:
         return logprobs, None
     return logprobs, job.workspace.put(f"lower-{n + 1}", probs.take(np.asarray(level.extensions)))
 
 
-def log(probs: np.ndarray) -> np.ndarray:
+def to_logs(probs: np.ndarray) -> np.ndarray:
+    """Probabilities as the trie holds them."""
     with np.errstate(divide="ignore"):  # maximum likelihood has true zeros
         return np.log(probs, dtype=np.float32)

@@ -90,6 +90,13 @@ def read_only(array: np.ndarray) -> np.ndarray:
     return array
 
 
+def starts_run(values: np.ndarray) -> np.ndarray:
+    """Which values differ from the one before."""
+    is_new = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=is_new[1:])
+    return is_new
+
+
 class TrieBuilder:
     """Takes one order after another. Room that is never written to costs no memory."""
 

@@ -7,11 +7,11 @@ from typing import Any
 
 from nextword.errors import UserError
 from nextword.text.tokenizers.auto import AUTO_SAMPLE, AutoTokenizer, guess_kind
-from nextword.text.tokenizers.base import OPTIONS, Sample, Span, Tokenizer
+from nextword.text.tokenizers.base import Sample, Span, Tokenizer
 from nextword.text.tokenizers.char import CharTokenizer
 from nextword.text.tokenizers.chinese import ChineseWordTokenizer
 from nextword.text.tokenizers.cleaning import LABELS, REVISION
-from nextword.text.tokenizers.kenlm import ARPA_NAMES, KenlmTokenizer
+from nextword.text.tokenizers.kenlm import ARPA_NAMES, BOS, KenlmTokenizer
 from nextword.text.tokenizers.patterns import EOS, SPACE, TITLE, UNK, UNSPACED, pattern
 from nextword.text.tokenizers.space import SpaceTokenizer
 from nextword.text.tokenizers.spelling import SpellingTokenizer
@@ -20,13 +20,13 @@ from nextword.text.tokenizers.words import WordTokenizer
 
 __all__ = [
     "ARPA_NAMES",
+    "BOS",
     "EOS",
     "LABELS",
     "SPACE",
     "TITLE",
     "UNK",
     "UNSPACED",
-    "Sample",
     "Span",
     "SpellingTokenizer",
     "Tokenizer",
@@ -49,12 +49,17 @@ KINDS: dict[str, type[Tokenizer]] = {
 }
 
 
-def make_tokenizer(name: str = "space", *args: Any, **options: Any) -> Tokenizer:
-    """An untrained tokeniser, with the options that `Tokenizer` lists.
-
-    `name` is a kind, `auto` or the path of a SentencePiece model.
-    """
-    options |= dict(zip(OPTIONS, args, strict=False))
+def make_tokenizer(
+    name: str = "space",
+    lowercase: bool = False,
+    split_sentences: bool = False,
+    drop: tuple[str, ...] = (),
+    mask: tuple[str, ...] = (),
+) -> Tokenizer:
+    """An untrained tokeniser. `name` is a kind, `auto` or the path of a SentencePiece model."""
+    options: dict[str, Any] = dict(
+        lowercase=lowercase, split_sentences=split_sentences, drop=drop, mask=mask
+    )
     if name == "auto":
         return AutoTokenizer(**options)
     if name in KINDS:

@@ -4,6 +4,7 @@ from nextword.text.tokenizers.cleaning import Substitution
 from nextword.text.tokenizers.patterns import EOS, UNK
 from nextword.text.tokenizers.space import SpaceTokenizer
 
+BOS = "<s>"
 # An ARPA file's names for our tokens. There `<eos>` is a word like any other, so it is disguised.
 ARPA_NAMES = {"</s>": EOS, "<UNK>": UNK, EOS: EOS + "\u2060"}
 
@@ -15,10 +16,7 @@ class KenlmTokenizer(SpaceTokenizer):
     verbatim = True
 
     def normalise(self, piece: str) -> str:
-        return EOS if piece in ("\n", "<s>") else ARPA_NAMES.get(piece, piece)
-
-    def piece_tokens(self, piece: str) -> tuple[str]:
-        return (self.normalise(piece),)
+        return EOS if piece in ("\n", BOS) else ARPA_NAMES.get(piece, piece)
 
     def _piece_pattern(self) -> str:
         return r"[^ \t-\r]"
