@@ -10,14 +10,16 @@ import os
 import platform
 import shutil
 import stat
-import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from zlib_ng import zlib_ng
+
 from nextword.errors import UserError
 
 DRAFTS = ".*.draft-*"  # a glob for what a killed process may leave behind
+BLOCK = 1 << 16  # bytes read at once, which stay in the processor's cache
 COMPRESSIONS = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
 
 
@@ -28,6 +30,22 @@ def cache_folder(name: str) -> Path:
     folder = Path(os.environ.get("NEXTWORD_CACHE") or platformdirs.user_cache_dir("nextword"), name)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
+
+
+def read_blocks(path: Path) -> Iterator[bytes]:
+    """A file's bytes as they are on disk."""
+    with open(path, "rb", buffering=0) as file:
+        while block := file.read(BLOCK):
+            yield block
+
+
+def crc32(*paths: Path) -> int:
+    """The CRC-32 of the files, end to end."""
+    crc = 0
+    for path in paths:
+        for block in read_blocks(path):
+            crc = zlib_ng.crc32(block, crc)
+    return crc
 
 
 @contextlib.contextmanager
@@ -41,7 +59,7 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         draft.touch(0o600 if path.exists() else 0o666)
         yield draft
-        _succeed(path, draft)
+        _prepare_to_replace(path, draft)
         if os.path.ismount(path):  # a single file that a container mounts cannot be renamed onto
             shutil.copyfile(draft, path)
         else:
@@ -98,7 +116,7 @@ def remove(path: Path) -> None:
 def _draft_of(path: Path, folder: Path) -> Path:
     """A name in `folder` for this process's draft. Drafts of `path` that killed processes on this
     host left there are deleted."""
-    prefix = f".{path.name[:50]}.draft-{zlib.crc32(os.fsencode(platform.node())):08x}-"
+    prefix = f".{path.name[:50]}.draft-{zlib_ng.crc32(os.fsencode(platform.node())):08x}-"
     for draft in folder.glob(f"{glob.escape(prefix)}*"):
         import psutil
 
@@ -112,8 +130,8 @@ def _swap_entries(folder: Path, draft: Path, stale: Iterable[str]) -> None:
     """Move the old entries aside and the draft's in. If any move fails, undo them all."""
     new = sorted(entry.name for entry in draft.iterdir())
     for name in new:
-        _succeed(folder / name, draft / name)
-    aside = folder / f".replaced-{os.urandom(4).hex()}"  # no draft, so no clean-up would take it
+        _prepare_to_replace(folder / name, draft / name)
+    aside = folder / f".replaced-{os.urandom(4).hex()}"  # not a draft, so never swept away
     old = [name for name in sorted({*new, *stale}) if os.path.lexists(folder / name)]
     moves = [(folder / name, aside / name) for name in old]
     moves += [(draft / name, folder / name) for name in new]
@@ -135,13 +153,13 @@ def _swap_entries(folder: Path, draft: Path, stale: Iterable[str]) -> None:
     _delete(aside)
 
 
-def _succeed(old: Path, new: Path) -> None:
-    """Ready `new` to take the place of `old`: on disk, and with its owner and permissions."""
+def _prepare_to_replace(old: Path, new: Path) -> None:
+    """Flush `new` to disk, and give it the owner and permissions of `old`."""
     if not old.exists() or old.is_dir() != new.is_dir():
         return
     if new.is_dir():
         for entry in new.iterdir():
-            _succeed(old / entry.name, entry)
+            _prepare_to_replace(old / entry.name, entry)
     else:
         with open(new, "r+b") as file:
             os.fsync(file.fileno())  # or a power cut could lose both the old and the new

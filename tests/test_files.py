@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import shutil
 import stat
 import subprocess
@@ -15,7 +16,7 @@ from xopen import xopen
 
 import lm_count
 import nextword
-from nextword import UserError
+from nextword import UserError, files
 from nextword.files import open_output, replacing_folder
 from nextword.store import checksums
 from nextword.store.outputs import check_outputs
@@ -148,10 +149,34 @@ def test_a_closed_standard_error_loses_no_result(models):
     assert run.returncode == 0 and run.stdout.endswith("\tthe cat\n")
 
 
+def test_a_pickle_tells_an_arpa_file_from_another_of_the_same_size(corpus):
+    count(corpus, out="model", arpa="lm.arpa")
+    original = Path("lm.arpa").read_bytes()
+    data = pickle.dumps(nextword.load("lm.arpa"))
+    Path("lm.arpa").write_bytes(original.replace(b"cat", b"rat"))
+    with pytest.raises(UserError, match="has changed"):
+        pickle.loads(data)
+    Path("lm.arpa").write_bytes(original)  # as a copy on another machine would be
+    assert pickle.loads(data).score("the cat") == nextword.load("lm.arpa").score("the cat")
+
+
+def test_a_pickle_notices_a_change_in_a_mixtures_members(corpus):
+    def mix(order):
+        count(corpus, out="member", order=order, overwrite=True)
+        nextword.mix(["member", "member"], out="mixed", weights=[1, 1], overwrite=True)
+
+    mix(order=2)
+    data = pickle.dumps(nextword.load("mixed"))
+    mix(order=3)
+    with pytest.raises(UserError, match="has changed"):
+        pickle.loads(data)
+
+
 @pytest.mark.parametrize("recorded", [True, False], ids=["format 3", "format 2"])
 def test_a_large_array_with_a_hole_in_it_is_refused(monkeypatch, recorded):
     monkeypatch.setattr(checksums, "LARGE", 1000)
     monkeypatch.setattr(checksums, "BLOCK", 256)
+    monkeypatch.setattr(files, "BLOCK", 256)
     monkeypatch.setattr(checksums, "SETTLED", -1)
     Path("text.txt").write_text(farm(200) + (ROOT / "data/sample.en.txt").read_text("utf-8"))
     manifest = json.loads((count("text.txt", out="model", order=4) / "model.json").read_text())
@@ -160,8 +185,8 @@ def test_a_large_array_with_a_hole_in_it_is_refused(monkeypatch, recorded):
     Path("model/model.json").write_text(json.dumps(manifest))
     nextword.load("model")
     with monkeypatch.context() as patch:  # an intact file is not read again
-        real = checksums._blocks
-        patch.setattr(checksums, "_blocks", lambda p: 1 / 0 if p.stem == "logprobs" else real(p))
+        patch.setattr(checksums, "read_blocks", None)
+        patch.setattr(checksums, "crc32", lambda p: 0 if p.stem == "logprobs" else files.crc32(p))
         nextword.load("model")
     logprobs = np.load("model/logprobs.npy", mmap_mode="r+")
     logprobs[len(logprobs) // 2 :] = 0

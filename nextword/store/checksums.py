@@ -2,24 +2,17 @@
 
 import contextlib
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
-from zlib_ng import zlib_ng
+from nextword.files import BLOCK, cache_folder, crc32, read_blocks
 
-from nextword.files import cache_folder
-
-BLOCK = 1 << 16
 LARGE = 1 << 24  # bytes. A larger file that was found intact is not read again until it changes
 SETTLED = 2.0  # seconds after a write, within which another might not change a file's timestamps
 
 
 def checksum(path: Path) -> dict[str, int]:
     """What a manifest records of a file."""
-    crc = 0
-    for block in _blocks(path):
-        crc = zlib_ng.crc32(block, crc)
-    return {"bytes": path.stat().st_size, "crc32": crc}
+    return {"bytes": path.stat().st_size, "crc32": crc32(path)}
 
 
 def is_intact(path: Path, recorded: dict[str, int], may_hold_zeros: bool) -> bool:
@@ -43,14 +36,8 @@ def is_intact(path: Path, recorded: dict[str, int], may_hold_zeros: bool) -> boo
     if "crc32" in recorded:
         intact = checksum(path) == recorded
     else:
-        intact = may_hold_zeros or bytes(BLOCK) not in _blocks(path)
+        intact = may_hold_zeros or bytes(BLOCK) not in read_blocks(path)
     if intact and settled:
         with contextlib.suppress(OSError):  # without a cache, every opening reads the file
             (cache_folder("verified") / receipt).write_text(version)
     return intact
-
-
-def _blocks(path: Path) -> Iterator[bytes]:
-    with open(path, "rb", buffering=0) as file:
-        while block := file.read(BLOCK):
-            yield block

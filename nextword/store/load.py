@@ -1,13 +1,21 @@
 """Open a model of any kind."""
 
 import functools
-import zlib
 from pathlib import Path
 
 from nextword.errors import UserError
+from nextword.files import crc32
 from nextword.models.base import Model
 from nextword.store.counts import open_arpa, open_counts
-from nextword.store.manifest import MANIFEST, SavedModel, find_model, members, open_folder, parsing
+from nextword.store.manifest import (
+    MANIFEST,
+    SavedModel,
+    find_model,
+    members,
+    open_folder,
+    own_files,
+    parsing,
+)
 from nextword.store.mixtures import open_mixture
 from nextword.store.networks import NETWORKS, open_network
 
@@ -17,14 +25,14 @@ def open_model(path: str | Path, device: str = "cpu", use_paddle: bool = False) 
 
     A network runs in Paddle if `use_paddle` is set or the `device` is not the CPU.
     """
-    path = Path(path)
+    path = Path(path) if Path(path).is_file() else find_model(Path(path))
+    version = _version(path)
     if path.is_file():
         model: Model = open_arpa(path)
     else:
-        path = find_model(path)
         with parsing(path / MANIFEST):
             model = _open_saved(open_folder(path), device, use_paddle)
-    model.pickled = _reopen, (path.resolve(), _version(path), device, use_paddle)
+    model.pickled = _reopen, (path.resolve(), version, device, use_paddle)
     return model
 
 
@@ -41,8 +49,13 @@ def _open_saved(saved: SavedModel, device: str, use_paddle: bool) -> Model:
 
 
 def _version(path: Path) -> int:
-    """Tells the model at `path` from one that replaces it."""
-    return path.stat().st_size if path.is_file() else zlib.crc32((path / MANIFEST).read_bytes())
+    """Tells the model at `path` from one that replaces it. A manifest has its files' checksums,
+    but not those of a mixture's members."""
+    files = [path] if path.is_file() else [f for f in own_files(path) if f.name == MANIFEST]
+    try:
+        return crc32(*files)
+    except OSError as error:
+        raise UserError(f"cannot read {path} ({error}); check its permissions") from None
 
 
 @functools.lru_cache(4)  # a pool sends the model again with every task

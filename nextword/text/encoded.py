@@ -7,7 +7,6 @@ import json
 import os
 import tempfile
 import time
-import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nextword.errors import UserError
-from nextword.files import DRAFTS, cache_folder, remove, replacing_folder
+from nextword.files import DRAFTS, cache_folder, crc32, read_blocks, remove, replacing_folder
 from nextword.text.bulk import BulkEncoder
 from nextword.text.documents import Passages, Reader
 from nextword.text.finding import some
@@ -180,22 +179,11 @@ def _is_whole(entry: Path) -> bool:
 
 
 def _checksums(entry: Path) -> dict[str, int]:
-    checksums = {}
-    for path in entry.iterdir():
-        if path.name != RECORD:
-            checksums[path.name] = 0
-            for block in _blocks(path):
-                checksums[path.name] = zlib.crc32(block, checksums[path.name])
-    return checksums
+    return {path.name: crc32(path) for path in entry.iterdir() if path.name != RECORD}
 
 
 def _digest(path: str) -> str:
     digest = hashlib.sha256()
-    for block in _blocks(Path(path)):
+    for block in read_blocks(Path(path)):
         digest.update(block)
     return digest.hexdigest()
-
-
-def _blocks(path: Path) -> Iterator[bytes]:
-    with open(path, "rb") as file:
-        yield from iter(lambda: file.read(BLOCK), b"")
