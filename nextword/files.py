@@ -24,10 +24,14 @@ COMPRESSIONS = {".gz": "gz", ".bz2": "bz2", ".xz": "xz", ".zst": "zst"}
 
 
 def cache_folder(name: str) -> Path:
-    """An owner-only folder for data that can be made again. Raises OSError if it is read-only."""
+    """An owner-only folder for data that can be made again. Raises OSError if there is none."""
     import platformdirs
 
-    folder = Path(os.environ.get("NEXTWORD_CACHE") or platformdirs.user_cache_dir("nextword"), name)
+    try:
+        root = os.environ.get("NEXTWORD_CACHE") or platformdirs.user_cache_dir("nextword")
+    except RuntimeError as error:  # the user has no home, as is common in containers
+        raise OSError(str(error)) from None
+    folder = Path(root, name)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
 

@@ -172,6 +172,15 @@ def test_a_pickle_notices_a_change_in_a_mixtures_members(corpus):
         pickle.loads(data)
 
 
+@posix
+def test_a_user_with_no_home_can_build_and_open_a_large_model(monkeypatch, corpus):
+    for name in ("NEXTWORD_CACHE", "XDG_CACHE_HOME", "HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    monkeypatch.setattr(checksums, "LARGE", 100)
+    assert nextword.load(count(corpus, out="model")).score("the cat").logprob < 0
+
+
 @pytest.mark.parametrize("recorded", [True, False], ids=["format 3", "format 2"])
 def test_a_large_array_with_a_hole_in_it_is_refused(monkeypatch, recorded):
     monkeypatch.setattr(checksums, "LARGE", 1000)

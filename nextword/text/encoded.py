@@ -82,7 +82,7 @@ def spill(parts: Iterable[np.ndarray], dtype: np.dtype) -> np.ndarray:
 def _cache() -> Iterator[Path]:
     """The cache's folder or, where that is read-only, a temporary one."""
     folder = None
-    with contextlib.suppress(OSError, RuntimeError):  # RuntimeError: the user has no home
+    with contextlib.suppress(OSError):
         folder = cache_folder("corpora")
     if folder and os.access(folder, os.W_OK):
         yield folder
