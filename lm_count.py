@@ -13,8 +13,8 @@ from nextword.counts.trie import MAX_ORDER, Trie
 from nextword.counts.workspace import open_workspace
 from nextword.models.counts import CountModel
 from nextword.options import option
-from nextword.store.counts import describe_counts, open_trie, save_array
-from nextword.store.manifest import MANIFEST, VOCAB, read_record, saved_settings
+from nextword.store.counts import open_trie, save_array
+from nextword.store.manifest import MANIFEST, VOCAB, read_record, saved_settings, write_manifest
 from nextword.store.outputs import check_model_folder, check_outputs, saving_model
 from nextword.store.runs import new_folder
 from nextword.summary import print_scores, print_try_next
@@ -63,7 +63,7 @@ def train(settings: Settings = Settings()) -> Path:
                 workspace.discard(column)
             scores = score(open_trie(draft, sizes), vocab, corpus)
             facts = dict(settings=saved_settings(settings), text=corpus.facts(), scores=scores)
-            describe_counts(draft, sizes, vocab, corpus.tokenizer, **facts)
+            write_manifest(draft, "counts", vocab, corpus.tokenizer, sizes=sizes, **facts)
 
     if settings.arpa:
         from nextword.counts.arpa import save_arpa  # loads Numba, which counting does not need

@@ -78,8 +78,8 @@ def _spawn(count: int) -> Iterator[Workers]:
     from concurrent.futures import ProcessPoolExecutor
     from unittest.mock import patch
 
-    context, ignore = multiprocessing.get_context("spawn"), (signal.SIGINT, signal.SIG_IGN)
-    with ProcessPoolExecutor(count, context, signal.signal, ignore) as pool:
+    ignore_ctrl_c = functools.partial(signal.signal, signal.SIGINT, signal.SIG_IGN)
+    with ProcessPoolExecutor(count, multiprocessing.get_context("spawn"), ignore_ctrl_c) as pool:
         # NumPy reads these on import, before any initializer runs. Each task starts a process.
         with patch.dict(os.environ, dict.fromkeys(THREAD_LIMITS, "1")):
             for _ in range(count):

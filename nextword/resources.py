@@ -14,9 +14,7 @@ def cores() -> int:
     """The least of the CPU affinity, any cgroup's CPU quota and `OMP_NUM_THREADS`."""
     limits = [_affinity()]
     for group in _cgroups("cpu"):
-        quota = _numbers(group, "cpu.max") or _numbers(
-            group, "cpu.cfs_quota_us", "cpu.cfs_period_us"
-        )
+        quota = _numbers(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us")
         if len(quota) == 2:  # microseconds of CPU time, and the period that they are for
             limits.append(math.ceil(quota[0] / quota[1]))
     asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
@@ -41,7 +39,7 @@ def memory() -> int:
     for group in _cgroups("memory"):
         for limit in _numbers(group, "memory.max", "memory.limit_in_bytes"):
             # The page cache counts towards a group's usage, but gives way; anonymous memory stays.
-            stat = _words(group / "memory.stat")
+            stat = _read(group / "memory.stat").split()
             used = dict(zip(stat[::2], stat[1::2], strict=True))
             free = min(free, limit - int(used.get("anon") or used.get("total_rss") or 0))
     return max(free, 0)
@@ -61,20 +59,22 @@ def _affinity() -> int:
 
 def _cgroups(controller: str) -> Iterator[Path]:
     """The folders of this process's cgroups and of their ancestors, whose limits all apply."""
-    for line in _words(MEMBERSHIP):
-        _, controllers, path = line.split(":", 2) if line.count(":") > 1 else ("", "none", "")
+    for line in _read(MEMBERSHIP).splitlines():
+        _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):  # version 2, or version 1
-            root, own = CGROUPS / controller if controllers else CGROUPS, Path(path.strip("/"))
+            root = CGROUPS / controller if controllers else CGROUPS
+            own = Path(path.strip("/"))
             yield from (root / group for group in (own, *own.parents))
 
 
 def _numbers(group: Path, *names: str) -> list[int]:
     """The numbers in these files. `max` and -1, which mean no limit, are left out."""
-    return [int(word) for name in names for word in _words(group / name) if word.isdecimal()]
+    words = (word for name in names for word in _read(group / name).split())
+    return [int(word) for word in words if word.isdecimal()]
 
 
-def _words(path: Path) -> list[str]:
+def _read(path: Path) -> str:
     try:
-        return path.read_text("latin-1").split()
+        return os.fsdecode(path.read_bytes())
     except OSError:
-        return []
+        return ""

@@ -35,6 +35,11 @@ def test_a_nested_group_has_the_least_of_its_ancestors_limits(machine):
     assert (resources.cores(), resources.memory()) == (3, GB * 3 // 4)
 
 
+def test_a_groups_name_may_hold_a_space(machine):
+    machine("0::/night jobs\n", {"night jobs/cpu.max": "200000 100000"})
+    assert resources.cores() == 2
+
+
 @pytest.mark.parametrize("mounted", ["docker/abc/", ""], ids=["host", "container"])
 def test_cgroups_version_1(machine, mounted):
     files = {"cpu/{}cpu.cfs_quota_us": "50000", "cpu/{}cpu.cfs_period_us": "100000"}

@@ -39,7 +39,8 @@ class Budget(NamedTuple):
         """Share out `memory`, less what the process holds. On a cluster, it is for each task."""
         import psutil
 
-        # Measured peaks, on text in which nearly every long n-gram is distinct.
+        # Bytes a token, within a task and between stages. These are measured peaks, on text in
+        # which nearly every long n-gram is distinct.
         task_bytes, kept_bytes = 100 + 8 * order, 28 * order
         if workers.is_remote:
             free = memory or FREE_SHARE * (workers.memory_per_slot or resources.memory()) / 2

@@ -194,7 +194,9 @@ def _open_shared(parent: Path, workers: Workers) -> Iterator[Workspace]:
         with contextlib.suppress(Timeout, OSError), FileLock(lock, timeout=0):
             shutil.rmtree(lock.parent)
     with (
-        tempfile.TemporaryDirectory("", SHARED_PREFIX, parent, ignore_cleanup_errors=True) as own,
+        tempfile.TemporaryDirectory(
+            prefix=SHARED_PREFIX, dir=parent, ignore_cleanup_errors=True
+        ) as own,
         FileLock(Path(own, LOCK)),
     ):
         if not all(workers.map(os.path.isdir, [own] * workers.slots)):

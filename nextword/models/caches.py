@@ -13,7 +13,7 @@ from nextword.models.base import Sequences
 
 WINDOW, KEYED_WINDOW = 1000, 2000  # tokens remembered
 BLOCK = 125  # keys in each of the blocks that states share
-CACHE_SMOOTHING = 3.0  # a keyed cache uses half its weight when its scores sum to this squared
+CACHE_SMOOTHING = 3.0  # a neural cache uses half its weight when its scores sum to this squared
 
 
 class Recent(NamedTuple):
@@ -22,7 +22,7 @@ class Recent(NamedTuple):
     ids: np.ndarray = np.empty(0, np.int32)
     keys: tuple[np.ndarray, ...] = ()  # in blocks, which later states share
 
-    def then(self, ids: np.ndarray, keys: np.ndarray | None) -> "Recent":
+    def extended(self, ids: np.ndarray, keys: np.ndarray | None) -> "Recent":
         """The cache after reading more tokens."""
         if keys is None:
             return Recent(np.append(self.ids, ids)[-WINDOW:])
@@ -64,18 +64,19 @@ class Cache(NamedTuple):
             pairs = zip(before, text.split(), strict=True)
             whole = Sequences.of([np.append(recent.ids, run) for recent, run in pairs])
         ids, at = whole.ids, np.arange(len(whole.ids))
-        new = at >= np.repeat(whole.ends - text.lengths, whole.lengths)
-        seen = np.minimum(at - np.repeat(whole.starts, whole.lengths), WINDOW)
+        is_new = at >= np.repeat(whole.ends - text.lengths, whole.lengths)
+        held = np.minimum(at - np.repeat(whole.starts, whole.lengths), WINDOW)  # before each token
         order = np.argsort(ids, kind="stable")
         repeat = ids[order[1:]] == ids[order[:-1]]
         previous = np.full(len(ids), -WINDOW - 1)  # the last place with the same word
         previous[order[1:][repeat]] = order[:-1][repeat]
+        # Follow each token's chain of earlier occurrences back, until it leaves the cache.
         own, earlier, shares = np.zeros(len(ids)), previous, self.shares(Recent(np.empty(WINDOW)))
-        while (near := at - earlier <= seen[at]).any():
-            at, earlier = at[near], earlier[near]
+        while (in_cache := at - earlier <= held[at]).any():
+            at, earlier = at[in_cache], earlier[in_cache]
             own[at] += shares[earlier - at]
             earlier = previous[earlier]
-        return np.array([own[new], 1 - self.decay ** seen[new]])
+        return np.array([own[is_new], 1 - self.decay ** held[is_new]])
 
 
 class KeyedCache(NamedTuple):
@@ -107,7 +108,8 @@ class KeyedCache(NamedTuple):
                 shares = self._shares(cosines[:, :-1], fading)
                 result[0, part] = shares.sum(1, where=ids[:-1] == text.ids[part, None])
                 result[1, part] = shares.sum(1)
-                recent = recent.then(text.ids[part], own) if part.stop < end else recent
+                if part.stop < end:
+                    recent = recent.extended(text.ids[part], own)
         return result
 
     def _shares(self, cosines: np.ndarray, fading: np.ndarray) -> np.ndarray:

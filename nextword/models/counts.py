@@ -16,7 +16,7 @@ from nextword.text.vocab import Vocab
 
 MAX_THREADS = 4
 WORDS_PER_TOKEN = 1000  # of a whole distribution, that cost about as much as scoring one token
-MANY_LINES = 50  # fewer are split sooner in Python than Numba can start
+MANY_LINES = 50  # Python splits fewer lines in less time than Numba takes to start
 
 
 @dataclass(eq=False)
@@ -68,7 +68,7 @@ class CountModel(Model):
         """
         ids = np.ascontiguousarray(sequences.ids, np.int32)
         last_id, eos = (self.bos, -1) if like_kenlm else (self.bos - 1, self.vocab.eos)
-        if len(ids) and ids.view(np.uint32).max() > last_id:
+        if len(ids) and ids.view(np.uint32).max() > last_id:  # unsigned, a negative id is huge
             raise IndexError("an id lies outside the vocabulary")
         if len(states) not in (1, len(sequences.ends)):
             raise ValueError("there must be one state, or one for each sequence")

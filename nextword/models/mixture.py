@@ -47,14 +47,13 @@ class Mixture(Model):
         self.same_vocab = [member.vocab.words == words for member in self.members]
         counts = np.zeros(len(words), np.int64)
         for member, ids in zip(self.members, self.own_ids, strict=True):
-            counts = np.maximum(
-                counts, np.where(ids == member.vocab.unk, 0, member.vocab.counts[ids])
-            )
+            own_counts = np.where(ids == member.vocab.unk, 0, member.vocab.counts[ids])
+            counts = np.maximum(counts, own_counts)
         self.vocab = Vocab(words, counts)
         self.log_shares = [self._log_shares(n) for n in range(len(self.members))]
-        # A keyed cache takes its keys from the first of these.
+        # A neural cache takes its keys from the first of these.
         self.networks = [(n, m) for n, m in enumerate(self.members) if isinstance(m, NeuralModel)]
-        self.keyed = isinstance(self.cache, KeyedCache)
+        self.has_neural_cache = isinstance(self.cache, KeyedCache)
 
     def lacked_by(self, n: int) -> np.ndarray:
         """Which of the mixture's words member `n` does not have."""
@@ -83,11 +82,11 @@ class Mixture(Model):
             moved.append(member.advance(_states_of(n, states), [own[run] for run in runs]))
         recent = [state.recent for state in states]
         if self.cache.weight:
-            keys = (
-                self.keys(Sequences(ids, np.array(ends, np.int64)), states) if self.keyed else None
-            )
+            keys = None
+            if self.has_neural_cache:
+                keys = self.keys(Sequences(ids, np.array(ends, np.int64)), states)
             recent = [
-                before.then(ids[run], None if keys is None else keys[run])
+                before.extended(ids[run], None if keys is None else keys[run])
                 for before, run in zip(recent, runs, strict=True)
             ]
         return list(map(MixtureState, zip(*moved, strict=True), recent))
@@ -100,7 +99,7 @@ class Mixture(Model):
             yield from super().walk(sequences, states)
             return
         states = states or [self.start()] * len(sequences.ends)
-        keys = self.keys(sequences, states) if self.keyed else None
+        keys = self.keys(sequences, states) if self.has_neural_cache else None
         caches = [
             state.recent.along(sequences.ids[start:end], None if keys is None else keys[start:end])
             for state, start, end in zip(states, sequences.starts, sequences.ends, strict=True)
@@ -142,33 +141,36 @@ class Mixture(Model):
         return probs
 
     def candidate_logprobs(self, states: Sequence[State], candidates: Sequences) -> np.ndarray:
-        members = self._ask(
+        members = self._probs_from(
             candidates, lambda n, m, own: m.candidate_logprobs(_states_of(n, states), own)
         )
         probs = np.asarray(self.weights) @ members
         if self.cache.weight:
             for state, start, end in zip(states, candidates.starts, candidates.ends, strict=True):
                 if len(state.recent.ids) and start < end:
-                    shares = self._cache_shares(state)
-                    words, places = np.unique(state.recent.ids, return_inverse=True)
-                    ids = candidates.ids[start:end]
-                    at = words.searchsorted(ids).clip(max=len(words) - 1)
-                    probs[start:end] *= 1 - shares.sum()
-                    probs[start:end] += np.where(
-                        words[at] == ids, np.bincount(places, shares)[at], 0
-                    )
+                    self._add_cache(state, candidates.ids[start:end], probs[start:end])
         return _log(probs)
+
+    def _add_cache(self, state: MixtureState, ids: np.ndarray, probs: np.ndarray) -> None:
+        """Interpolate the members' `probs` for `ids` with the cache, in place."""
+        shares = self._cache_shares(state)
+        words, places = np.unique(state.recent.ids, return_inverse=True)
+        at = words.searchsorted(ids).clip(max=len(words) - 1)
+        probs *= 1 - shares.sum()
+        probs += np.where(words[at] == ids, np.bincount(places, shares)[at], 0)
 
     def _cache_shares(self, state: MixtureState) -> np.ndarray:
         """What the cache gives each of `state.recent.ids`. The members must have scored `state`."""
-        key: Any = _unit(state.members[self.networks[0][0]].hidden) if self.keyed else None
+        key: Any = (
+            _unit(state.members[self.networks[0][0]].hidden) if self.has_neural_cache else None
+        )
         return self.cache.weight * self.cache.shares(state.recent, key)
 
     def logprobs(self, sequences: Sequences, states: Sequence[State] | None = None) -> np.ndarray:
         return self._combine(self.member_probs(sequences, states), sequences, states)
 
     def shared_logprobs(self, sequences: Sequences) -> np.ndarray:
-        members = self._ask(sequences, lambda n, member, own: member.shared_logprobs(own))
+        members = self._probs_from(sequences, lambda n, member, own: member.shared_logprobs(own))
         return self._combine(members, sequences, None)
 
     def _combine(
@@ -177,18 +179,18 @@ class Mixture(Model):
         probs = np.asarray(self.weights) @ members
         if self.cache.weight:
             states = states or [self.start()] * len(sequences.ends)
-            keys: Any = self.keys(sequences, states) if self.keyed else None
-            own, everyone = self.cache.recall(sequences, keys, [s.recent for s in states])
-            probs = probs * (1 - self.cache.weight * everyone) + self.cache.weight * own
+            keys: Any = self.keys(sequences, states) if self.has_neural_cache else None
+            own, handed_out = self.cache.recall(sequences, keys, [s.recent for s in states])
+            probs = probs * (1 - self.cache.weight * handed_out) + self.cache.weight * own
         return _log(probs)
 
     def member_probs(self, sequences: Sequences, states: Sequence[State] | None) -> np.ndarray:
         """[members, tokens]: each member's probability of each token."""
-        return self._ask(
+        return self._probs_from(
             sequences, lambda n, m, own: m.logprobs(own, states and _states_of(n, states))
         )
 
-    def _ask(
+    def _probs_from(
         self, sequences: Sequences, logprobs: Callable[[int, Model, Sequences], np.ndarray]
     ) -> np.ndarray:
         """[members, tokens]: probabilities, from a call that scores a member's own ids."""
@@ -200,7 +202,7 @@ class Mixture(Model):
         return np.exp(rows, out=rows)
 
     def keys(self, sequences: Sequences, states: Sequence[State]) -> np.ndarray:
-        """[tokens, width], for a keyed cache."""
+        """[tokens, width], for a neural cache."""
         n, network = self.networks[0]
         return _unit(network.hidden(self._own(n, sequences), _states_of(n, states)))
 

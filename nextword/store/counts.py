@@ -43,7 +43,8 @@ def save_counts(folder: Path, trie: Trie, vocab: Vocab, tokenizer: Tokenizer, **
         arrays = dict(zip(COLUMNS, trie.columns, strict=True))
     for name, array in arrays.items():
         save_array(folder, name, [array])
-    describe_counts(folder, trie.sizes, vocab, tokenizer, compressed=trie.is_compressed, **facts)
+    layout = {"sizes": trie.sizes, "compressed": trie.is_compressed}
+    write_manifest(folder, "counts", vocab, tokenizer, **layout, **facts)
 
 
 def save_array(folder: Path, name: str, pieces: Sequence["Stored"]) -> None:
@@ -54,13 +55,6 @@ def save_array(folder: Path, name: str, pieces: Sequence["Stored"]) -> None:
         np.lib.format.write_array_header_1_0(file, header)
         for piece in pieces:
             file.write(np.ascontiguousarray(piece, pieces[0].dtype).reshape(-1).data)
-
-
-def describe_counts(
-    folder: Path, sizes: Sequence[int], vocab: Vocab, tokenizer: Tokenizer, **facts: Any
-) -> None:
-    """Finish a folder that already holds the trie's arrays."""
-    write_manifest(folder, "counts", vocab, tokenizer, sizes=sizes, **facts)
 
 
 def open_trie(folder: Path, sizes: Sequence[int], compressed: bool = False) -> Trie:

@@ -19,17 +19,10 @@ MANIFEST, RUN, VOCAB, WEIGHTS = "model.json", "run.json", "vocab.txt", "weights.
 PASSES = "pass-[0-9][0-9][0-9]"  # a glob for the folders of a run's epochs
 RESTORE = "restore the folder from a copy, or train again"
 # Settings that say where things are or how a job is run. They do not change the model.
-UNSAVED = {"train", "valid", "test", "vocab_file", "init_from", "out", "arpa"}
-UNSAVED |= {
-    "overwrite",
-    "resume",
-    "device",
-    "log_every",
-    "error_rate",
-    "memory",
-    "cluster",
-    "temp_dir",
-}
+UNSAVED = (
+    "train valid test vocab_file init_from out arpa "
+    "overwrite resume device log_every error_rate memory cluster temp_dir"
+).split()
 
 
 class SavedModel(NamedTuple):

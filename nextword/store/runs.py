@@ -15,8 +15,9 @@ def new_folder(kind: str) -> Path:
     """Create models/KIND-N, with the first free N."""
     MODELS.mkdir(exist_ok=True)
     for number in itertools.count(1):
+        folder = MODELS / f"{kind}-{number}"
         with contextlib.suppress(FileExistsError):
-            (folder := MODELS / f"{kind}-{number}").mkdir()
+            folder.mkdir()
             break
     return folder
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nextword.text.encoder import Encoder
+from nextword.text.encoder import Encoder, empty_sentences
 from nextword.text.tokenizers import EOS, Tokenizer
 
 
@@ -32,8 +32,7 @@ class BulkEncoder:
             ends = np.array([len(ids)])
         else:
             ids, ends = self.plain.lines([text[:-1] for text in texts])
-        is_eos = np.append(self.previous == self.eos, ids == self.eos)
-        repeated = np.flatnonzero(is_eos[1:] & is_eos[:-1])
+        empty = empty_sentences(ids, self.eos, self.previous)
         if len(ids):
             self.previous = ids[-1]
-        return np.delete(ids, repeated), ends - repeated.searchsorted(ends)
+        return np.delete(ids, empty), ends - empty.searchsorted(ends)

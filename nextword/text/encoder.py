@@ -1,7 +1,7 @@
 """The one route from text to ids."""
 
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -48,18 +48,19 @@ class Encoder(dict[str, bytes]):
             ids, is_last = ids[keep], is_last[keep]
         return ids, np.flatnonzero(is_last) + 1
 
-    def sentences(self, blocks: Iterable[str]) -> Iterator[np.ndarray]:
-        """Ids for each block. Every sentence ends in one `<eos>`, and none is empty."""
-        previous = self.eos
-        for block in blocks:
-            ids = np.append(np.int32(previous), self.ids(block))
-            previous, is_eos = ids[-1], ids == self.eos
-            yield ids[1:][~(is_eos[1:] & is_eos[:-1])]
+
+def empty_sentences(ids: np.ndarray, eos: int, previous: int) -> np.ndarray:
+    """The place of each `<eos>` that follows another. The id before `ids` is `previous`."""
+    is_eos = np.append(previous == eos, ids == eos)
+    return np.flatnonzero(is_eos[1:] & is_eos[:-1])
 
 
 def encode_text(name: str, blocks: Iterable[str], tokenizer: Tokenizer, vocab: Vocab) -> np.ndarray:
-    """A whole held-out text, with `<eos>` after every sentence."""
-    parts = list(Encoder(tokenizer, vocab.lookup).sentences(blocks))
-    if not sum(map(len, parts)):
+    """A whole held-out text. Every sentence ends in one `<eos>`, and none is empty."""
+    ids = np.concatenate(
+        [np.empty(0, np.int32), *map(Encoder(tokenizer, vocab.lookup).ids, blocks)]
+    )
+    ids = np.delete(ids, empty_sentences(ids, vocab.eos, previous=vocab.eos))
+    if not len(ids):
         raise UserError(f"{name} has no words to score; give a file with text in it")
-    return np.concatenate(parts)
+    return ids

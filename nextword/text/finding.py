@@ -10,9 +10,9 @@ from typing import NamedTuple
 from xopen import xopen
 
 from nextword.errors import UserError
+from nextword.files import COMPRESSIONS
 
 HEAD, LONG_HEAD = 1 << 13, 1 << 20  # bytes that show what a file is; more, if it starts with junk
-COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 ARCHIVES = re.compile(rb"%PDF-|PK\x03\x04|\{\\rtf|.{257}ustar(?:\x0000|  \0)", re.DOTALL)
 UTF16_MARKS = (b"\xff\xfe", b"\xfe\xff")
 CONTROLS = re.compile(rb"[\x01-\x08\x0e-\x1a]|\0\0\0\0")
@@ -122,7 +122,7 @@ def _is_model_folder(folder: Path) -> bool:
 def suffix(path: str) -> str:
     """The suffix that names a file's format, in lower case: `.csv` for `Mail.CSV.gz`."""
     stem, last = os.path.splitext(path.lower())
-    return os.path.splitext(stem)[1] if last in COMPRESSED else last
+    return os.path.splitext(stem)[1] if last in COMPRESSIONS else last
 
 
 def why_not_text(path: str) -> str | None:

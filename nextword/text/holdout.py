@@ -52,6 +52,7 @@ def hold_out(ids: np.ndarray, documents: np.ndarray, filtered: np.ndarray) -> Sp
     if runs:
         notes.append("Validation text is held out in whole documents")
     held = np.array(runs or _sentence_runs(ends, total))
+    # EOS_TYPE is 0, so this gives each run exactly one `<eos>` at its end and none at its start.
     valid = np.concatenate([np.append(np.trim_zeros(ids[a:b]), EOS_TYPE) for a, b in held])
     split = Split(valid, np.concatenate([filtered, held]), notes)
     return _without_duplicates(split, ids, ends)

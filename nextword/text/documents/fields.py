@@ -1,5 +1,6 @@
 """Which field of a record holds its text. A dotted name reaches into nested objects and lists."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -69,7 +70,7 @@ def text_of(record: dict[str, Any], field: str) -> str | None:
 def choose_field(records: Iterable[dict[str, Any]], asked: str | None, file: str) -> str:
     """The field that was `asked` for, or one with a usual name, or the only one with prose."""
     words: dict[str, list[int]] = defaultdict(list)
-    for _, record in zip(range(SAMPLE), records, strict=False):
+    for record in itertools.islice(records, SAMPLE):
         for name, value in leaves(record):
             words[name] += [count_words(value)] if isinstance(value, str) and value else []
     listed = ", ".join(map(repr, list(words)[:30])) or "none"

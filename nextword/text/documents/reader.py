@@ -68,7 +68,9 @@ class Source:
     def _decode_leniently(self, content: Iterable[bytes]) -> Iterator[str]:
         """Junk may be in any encoding, but where most lines are, --encoding is wrong."""
         encoding, is_prose = self.reader.encoding, not self.has_records
-        blocks = reading.decode(content, self.name, encoding, False, "replace", is_prose)
+        blocks = reading.decode(
+            content, self.name, encoding, errors="replace", refuse_binary=is_prose
+        )
         for number, block in enumerate(blocks):
             if "\ufffd" in block:
                 lines = [line for line in block.split("\n") if line]
@@ -130,11 +132,10 @@ class Source:
             for at in [at for at, text in enumerate(texts) if type(text) is not str]:
                 texts[at] = text_of(rows.records[at], field)
                 if texts[at] is None:
-                    texts[at], self.reader.textless = "", self.reader.textless + 1
-                    self.reader.first_textless = self.reader.first_textless or (
-                        self.name,
-                        rows.lines[at],
-                    )
+                    texts[at] = ""
+                    self.reader.textless += 1
+                    if not self.reader.first_textless:
+                        self.reader.first_textless = f"{self.name}, line {rows.lines[at]}"
             joined = "".join(texts)
             yield rows, list(map(_clean, texts)) if "\r" in joined or "\0" in joined else texts
 
@@ -193,7 +194,7 @@ class Reader:
         self.fields: dict[str, str] = {}  # each text field, and the first file that has it
         self.rejoined: Counter[str] = Counter()
         self.textless = 0
-        self.first_textless: tuple[str, int] | None = None
+        self.first_textless = ""  # its file and line
         self.tables_of_data: list[str] = []
         self.misnamed: list[str] = []
         self.bad_records = self.damaged_lines = 0
@@ -251,10 +252,10 @@ class Reader:
             notes.append(
                 f"Read as plain text; rename it .jsonl for its records: {some(self.misnamed)}"
             )
-        if self.first_textless:
-            name, line = self.first_textless
-            count = self.textless
-            notes.append(f"Records with no text: {count:,}, the first at {name}, line {line}")
+        if self.textless:
+            notes.append(
+                f"Records with no text: {self.textless:,}, the first at {self.first_textless}"
+            )
         if self.damaged_lines:
             notes.append(
                 f"Lines with U+FFFD, which stands for bytes that are not {self.encoding}: "

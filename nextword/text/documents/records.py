@@ -16,6 +16,7 @@ from nextword.text.documents.fields import USUAL_NAMES, count_words, plain_name
 DELIMITERS = ",;\t|"
 HEADER_LINES = 30  # a title and notes may stand above the header
 MAX_CELL = 100_000_000  # characters
+MIN_REGULAR_SHARE = 0.6  # of the rows, that a real delimiter cuts into equally many cells
 BATCH_ROWS = 1024
 SURROGATES = re.compile("[\ud800-\udfff]")
 
@@ -148,11 +149,9 @@ def find_layout(lines: list[str], delimiters: str, field: str | None) -> Layout:
     The header is the first row that names the text field, or else the first full row.
     """
     tables = {d: list(_numbered_rows(lines[: 10 * HEADER_LINES], d)) for d in delimiters}
-    shapes = {
-        d: Counter(len(cells) for _, _, cells in rows).most_common(1) or [(1, 0)]
-        for d, rows in tables.items()
-    }
-    regular = {d: shape[0][1] if shape[0][0] > 1 else 0 for d, shape in shapes.items()}
+    widths = {d: Counter(len(cells) for _, _, cells in rows) for d, rows in tables.items()}
+    usual_width = {d: max(own, key=own.__getitem__, default=1) for d, own in widths.items()}
+    regular = {d: widths[d][width] if width > 1 else 0 for d, width in usual_width.items()}
     by_regularity = sorted(delimiters, key=lambda d: -regular[d])
     wanted = {plain_name(field)} if field else set(USUAL_NAMES)
     headers = [
@@ -160,15 +159,15 @@ def find_layout(lines: list[str], delimiters: str, field: str | None) -> Layout:
         for rank, d in enumerate(by_regularity)
         for start, end, cells in tables[d][:HEADER_LINES]
         if not wanted.isdisjoint(map(plain_name, cells))
-        and (len(cells) >= shapes[d][0][0] or start == tables[d][0][0])
+        and (len(cells) >= usual_width[d] or start == tables[d][0][0])
         and not any(map(_is_data, cells))
     ]
     if headers:
         return min(headers, key=lambda header: header[:3])[3]
 
     delimiter = by_regularity[0]
-    rows, (columns, _) = tables[delimiter], shapes[delimiter][0]
-    if regular[delimiter] < 0.6 * len(rows):  # commas in a single column of prose
+    rows, columns = tables[delimiter], usual_width[delimiter]
+    if regular[delimiter] < MIN_REGULAR_SHARE * len(rows):  # commas in a single column of prose
         delimiter, columns = delimiters[0], 1
         rows = [(start, end, [delimiter.join(cells)]) for start, end, cells in tables[delimiter]]
     filled = [(row, sum(map(bool, row[2]))) for row in rows if len(row[2]) >= columns]
@@ -181,7 +180,7 @@ def find_layout(lines: list[str], delimiters: str, field: str | None) -> Layout:
 
 
 def _numbered_rows(lines: list[str], delimiter: str) -> Iterator[tuple[int, int, list[str]]]:
-    """The rows that are not empty, each after the lines where it starts and ends."""
+    """The first line, the end line and the cells of each row that is not empty."""
     reader, start = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 0
     for cells in reader:
         if any(map(str.strip, cells)) and not lines[start].startswith(("sep=", "# ")):
