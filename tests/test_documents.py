@@ -201,6 +201,20 @@ def test_wrapping_is_undone_across_blocks_and_said(monkeypatch, caplog):
     assert "hard-wrapped lines" in caplog.text and "--unwrap no" in caplog.text
 
 
+@pytest.mark.parametrize("line_end", ["\n\n", "\r\r\n"])
+def test_double_spaced_text_is_rejoined(line_end):
+    wrapped = "\n\n".join(textwrap.fill(paragraph, 70) for paragraph in paragraphs(0))
+    assert prose("a.txt", wrapped.replace("\n", line_end)) == paragraphs(0)
+
+
+def test_a_quoted_message_is_rejoined_within_each_depth():
+    marks = ["", "> ", "> > "]
+    texts = [" ".join(SENTENCES[at : at + 6]) for at in (0, 6, 12)]
+    quoted = list(zip(marks, texts, strict=True))
+    mail = "\n".join(textwrap.indent(textwrap.fill(text, 68), mark) for mark, text in quoted)
+    assert prose("a.txt", mail) == [mark + text for mark, text in quoted]
+
+
 def test_wrapped_chinese_is_rejoined_without_spaces():
     text = "".join((ROOT / "data/sample.zh.txt").read_text("utf-8").split())
     assert prose("a.txt", "\n".join(textwrap.wrap(text, 30))) == [text]
@@ -240,6 +254,8 @@ until he has the number fast."""
     ],
 )
 def test_sentences_verse_and_lists_stay_as_they_are(lines):
+    assert prose("a.txt", "\n\n".join(lines)) == lines
+    assert prose("a.txt", "\n".join(f"> {line}" for line in lines)) == [f"> {s}" for s in lines]
     assert prose("a.txt", "\n".join(lines)) == lines
     assert prose("a.txt", unwrap="yes") == [" ".join(lines)]
 

@@ -26,14 +26,15 @@ MAX_INDENT = 40
 # Kinds of character, as bits.
 LETTER, CONTINUES, STOP, CLOSER, WIDE, DASH, MARKER = (1 << bit for bit in range(7))
 STOPS = ".!?:…。！？।؟"
-NEWLINE, SPACE, TAB = b"\n \t"
-LIST_ITEM = re.compile(r"[-*+•·–]\s|[>|#]|[-=*_]{3}|\(?\d{1,3}[.)、]\s|\(?[a-z]\)\s")
+NEWLINE, SPACE, TAB, QUOTE = b"\n \t>"
+LIST_ITEM = re.compile(r"[-*+•·–]\s|[|#]|[-=*_]{3}|\(?\d{1,3}[.)、]\s|\(?[a-z]\)\s")
+SINGLE_SPACING = re.compile(r"\n(?<=[^\n]\n)[^\n]")  # a line straight after another
 NEXT_WORD = re.compile(r"\S{0,80}")
 SENTENCE_END = re.compile(r"[.!?][\"'’”)]*(?: *\n| +[^a-z\s<])|[。！？।؟]")
 
 
 class Breaks(NamedTuple):
-    """Each line end that has text on both sides."""
+    """Each line end that has text on both sides, unless a quotation opens after it."""
 
     start: np.ndarray  # where the text of the line before it begins
     end: np.ndarray  # and ends
@@ -53,7 +54,24 @@ class Unwrapper:
 
     def unwrap(self, texts: list[str], separately: bool = False) -> list[str]:
         """The texts rejoined. With `separately`, no text has a bearing on another."""
-        if self.mode == "no" or not any("\n" in text for text in texts):
+        if self.mode == "no":
+            return texts
+        if self.mode == "auto":
+            texts = self._rejoin_double_spaced(texts)
+        return self._rejoin(texts, separately)
+
+    def _rejoin_double_spaced(self, texts: list[str]) -> list[str]:
+        """Such a text is judged alone, as if it were single-spaced."""
+        numbers = [number for number, text in enumerate(texts) if _is_double_spaced(text)]
+        single = [texts[number].replace("\n\n", "\n") for number in numbers]
+        texts = list(texts)
+        for number, before, after in zip(numbers, single, self._rejoin(single, True), strict=True):
+            if after != before:
+                texts[number] = after.replace("\n", "\n\n")
+        return texts
+
+    def _rejoin(self, texts: list[str], separately: bool) -> list[str]:
+        if not any("\n" in text for text in texts):
             return texts
         text = "\n\n".join([*texts, ""])
         codec, dtype = ("ascii", np.uint8) if text.isascii() else ("utf-32-le", np.uint32)
@@ -90,6 +108,11 @@ class Unwrapper:
         return np.where((widths == 0) | ((own > 0) & (own < widths)), own, widths)
 
 
+def _is_double_spaced(text: str) -> bool:
+    """Whether a blank line follows every line, and the lines are short enough to be wrapped."""
+    return not SINGLE_SPACING.search(text) and len(text) < MAX_WIDTH * text.count("\n\n")
+
+
 @functools.cache
 def _kind(code: int) -> int:
     character = chr(code)
@@ -101,7 +124,7 @@ def _kind(code: int) -> int:
         CLOSER: category in ("Pe", "Pf") or character in "\"'",
         WIDE: unicodedata.east_asian_width(character) in "WF" and not "가" <= character <= "힣",
         DASH: character in "-—",
-        MARKER: character in "-*+•·–>|#=_(0123456789abcdef",  # may begin a list item
+        MARKER: character in "-*+•·–|#=_(0123456789abcdef",  # may begin a list item
     }
     return sum(bit for bit, holds in tests.items() if holds)
 
@@ -113,23 +136,30 @@ def _kinds(codes: np.ndarray) -> np.ndarray:
     return table[codes]
 
 
-def _skip_blanks(codes: np.ndarray, places: np.ndarray, step: int) -> np.ndarray:
-    places, moving = places.copy(), np.arange(len(places))
+def _skip_margins(codes: np.ndarray, places: np.ndarray, step: int) -> tuple[np.ndarray, ...]:
+    """Move each place past blanks and, forwards, past an e-mail's `>` marks, which are counted."""
+    places, moving, depths = places.copy(), np.arange(len(places)), np.zeros(len(places), int)
     for _ in range(MAX_INDENT):
         found = codes[places[moving]]
-        moving = moving[(found == SPACE) | (found == TAB)]
+        is_quote = (found == QUOTE) & (step > 0)
+        depths[moving[is_quote]] += 1
+        moving = moving[(found == SPACE) | (found == TAB) | is_quote]
         if not len(moving):
             break
         places[moving] += step
-    return places
+    return places, depths
 
 
 def _find_breaks(codes: np.ndarray) -> Breaks:
     ends = np.flatnonzero(codes == NEWLINE)
     starts = np.append(0, ends[:-1] + 1)
-    first, last = _skip_blanks(codes, starts, 1), _skip_blanks(codes, ends - 1, -1)
+    first, depth = _skip_margins(codes, starts, 1)
+    last, _ = _skip_margins(codes, ends - 1, -1)
     blank, indent = first > last, first - starts
-    lines = np.flatnonzero(~blank[:-1] & ~blank[1:])
+    # An unquoted line may go on from a quoted one, which a mail program has wrapped again.
+    opens_quote = (depth[1:] > 0) & (depth[1:] != depth[:-1])
+    new_paragraph = blank[:-1] | blank[1:] | opens_quote
+    lines = np.flatnonzero(~new_paragraph)
     before, after = _kinds(codes[last[lines]]), _kinds(codes[first[lines + 1]])
     closed = np.flatnonzero(before & CLOSER)  # as in: he said, "Go."
     before[closed] |= _kinds(codes[last[lines[closed]] - 1]) & STOP
@@ -147,7 +177,7 @@ def _find_breaks(codes: np.ndarray) -> Breaks:
         indents=indent[lines + 1] > indent[lines],
         before=before,
         after=after,
-        paragraph=np.cumsum(blank)[lines],
+        paragraph=np.cumsum(new_paragraph)[lines],
     )
 
 
