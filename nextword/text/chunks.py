@@ -98,6 +98,7 @@ def _number(
         while at < limit and added < room:
             start = at
             hash, at = hash_word(data, start)
+            ends_line = data[u(at)] == NEWLINE
             if at > start:
                 row = find_row(table, hash)
                 if table[row, HASH] == 0:
@@ -108,7 +109,7 @@ def _number(
                     new[written - 1] = NEWLINE
                 numbers[u(count)] = table[row, VALUE]
                 count += 1
-            if data[u(at)] == NEWLINE:
+            if ends_line:
                 numbers[u(count)] = LINE_END
                 count += 1
             at += 1

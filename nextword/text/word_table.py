@@ -35,16 +35,17 @@ def word_table(words: Sequence[str], ids: np.ndarray) -> np.ndarray:
 
 @inlined
 def is_gap(byte: int) -> bool:
-    return byte <= SPACE and byte in (SPACE, NEWLINE, TAB, RETURN)
+    return byte in (SPACE, NEWLINE, TAB, RETURN)
 
 
 @inlined
 def hash_word(data: Any, at: int) -> tuple[np.uint64, int]:
     """The FNV-1a hash of the word that starts at `at`, and where it ends. `data` ends in a gap."""
-    hash = FNV_OFFSET
-    while not is_gap(data[u(at)]):
-        hash = (hash ^ u(data[u(at)])) * FNV_PRIME
+    hash, byte = FNV_OFFSET, data[u(at)]
+    while byte > SPACE or not is_gap(byte):  # the first test settles nearly every byte
+        hash = (hash ^ u(byte)) * FNV_PRIME
         at += 1
+        byte = data[u(at)]
     return hash, at
 
 
