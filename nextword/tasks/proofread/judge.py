@@ -1,6 +1,6 @@
 """Rank the options for many places, spending a slow model's time only where it can matter."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,6 +16,7 @@ FINALISTS = 5  # options that a mixture scores, of those that its count model sc
 FINALIST_GAP = 7.0  # the furthest that a finalist may trail the best option
 SCREEN_MARGIN = 2.0  # the most that the mixture is expected to add to the screen's score
 NEURAL_OPTIONS = 10  # scored for each place, where there is no count model to screen them
+SHORTLIST_CONTEXT = 3  # words before a place, in the first look that a network alone takes
 
 Verdict: TypeAlias = list[Correction]  # best first
 
@@ -35,9 +36,9 @@ class Judge:
 
     def __init__(self, model: Model) -> None:
         self.final = Scorer(model)
-        screen = _count_model(model)
-        self.fast = screen is not None
-        self.screen = self.final if screen in (model, None) else Scorer(screen)
+        counts = _count_model(model)
+        self.screen = self.final if counts in (model, None) else Scorer(counts)
+        self.left_only = None if counts else Scorer(model, SHORTLIST_CONTEXT, after=0)
 
     def surprise(self, passages: Sequence[Passage]) -> dict[Passage, Surprise]:
         """How unlikely the words of each passage are as they stand."""
@@ -45,22 +46,34 @@ class Judge:
         surprises = (Surprise([0.0, *np.cumsum(-own).tolist()]) for own in logprobs)
         return dict(zip(passages, surprises, strict=True))
 
+    def shortlist(
+        self, slots: list[Slot], surprises: Mapping[Passage, Surprise], least: float, weight: float
+    ) -> list[Slot]:
+        """For a network alone, only the options that would pass `rank` if they made the next word
+        certain. A place's options share one softmax here, where `rank` takes three for each."""
+        if self.left_only is None:
+            return slots
+        at_best = [
+            slot._replace(
+                cost=slot.cost - weight * surprises[slot.passage].of(slot.stop, slot.stop + 1)
+            )
+            for slot in slots
+        ]
+        verdicts = zip(slots, _verdicts(self.left_only, at_best, least, weight), strict=True)
+        return [_with_only(slot, verdict) for slot, verdict in verdicts if verdict]
+
     def rank(self, slots: Sequence[Slot], least: float, weight: float = 1.0) -> list[Verdict]:
         """For each slot, the options that score over `least`. A score is `weight` times the gain
         in log-probability over what is written, less the costs of the error."""
-        if not self.fast:
-            slots = [
-                _with_only(s, range(1, min(len(s.options.words), 1 + NEURAL_OPTIONS)))
-                for s in slots
-            ]
+        if self.left_only:
+            slots = [slot._replace(options=slot.options.first(NEURAL_OPTIONS)) for slot in slots]
         if self.screen is self.final:
             return _verdicts(self.final, slots, least, weight)
         finalists = {}
         for at, verdict in enumerate(_verdicts(self.screen, slots, least - SCREEN_MARGIN, weight)):
             close = [c for c in verdict[:FINALISTS] if c.score > verdict[0].score - FINALIST_GAP]
             if close:
-                rows = [slots[at].options.words.index(c.word, 1) for c in close]
-                finalists[at] = _with_only(slots[at], rows)
+                finalists[at] = _with_only(slots[at], close)
         verdicts = _verdicts(self.final, list(finalists.values()), least, weight)
         by_place = dict(zip(finalists, verdicts, strict=True))
         return [by_place.get(at, []) for at in range(len(slots))]
@@ -92,7 +105,8 @@ def _verdicts(scorer: Scorer, slots: Sequence[Slot], least: float, weight: float
     return verdicts
 
 
-def _with_only(slot: Slot, rows: Sequence[int]) -> Slot:
+def _with_only(slot: Slot, kept: Verdict) -> Slot:
+    rows = [slot.options.words.index(correction.word, 1) for correction in kept]
     return slot._replace(options=slot.options.take(rows))
 
 

@@ -9,7 +9,7 @@ from nextword.tasks.proofread.passages import Passage
 from nextword.tasks.proofread.proposals import Proposal, capitalised
 from nextword.tasks.proofread.roles import ORDINARY, Role, Word
 from nextword.tasks.proofread.scoring import Slot
-from nextword.tasks.proofread.word_judge import MODEL_WEIGHT, WordJudge, slot_for
+from nextword.tasks.proofread.word_judge import BIGRAM_MARGIN, MODEL_WEIGHT, WordJudge, slot_for
 
 MIN_SURPRISE = 5.0  # what even the right word and the two after it can be expected to cost
 CAPITAL_SHARE = 0.97  # of a word's uses, for it to need its capital
@@ -34,6 +34,7 @@ def check_real_words(judge: WordJudge, words: Sequence[Word], costs: Costs) -> I
         for word in suspects
         if len(options[word.key].words) > 1
     ]
+    slots = judge.judge.shortlist(slots, surprises, judge.threshold - BIGRAM_MARGIN, MODEL_WEIGHT)
     for slot, verdict in zip(slots, judge.rank(slots, judge.threshold), strict=True):
         if verdict:
             yield Proposal(slot.passage, slot.start, slot.stop, verdict, "real-word")

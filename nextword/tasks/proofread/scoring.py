@@ -33,6 +33,10 @@ class Options(NamedTuple):
     def cost_of(self, meant: str) -> float:
         return float(self.costs[self.words.index(meant, 1)])
 
+    def first(self, count: int) -> "Options":
+        """Only what is written and the likeliest `count` options."""
+        return self.take(range(1, len(self.words))[:count])
+
     def take(self, rows: Sequence[int]) -> "Options":
         """Only what is written and the options numbered in `rows`."""
         rows = [0, *rows]
@@ -53,11 +57,11 @@ class Slot(NamedTuple):
 class Scorer:
     """Scores short windows of text, so the work for one place does not grow with its passage."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, before: int = BEFORE, after: int = AFTER) -> None:
         self.model, self.lexicon = model, lexicon(model)
-        self.before, self.after = BEFORE, AFTER
+        self.before, self.after = before, after
         if isinstance(model, CountModel):  # it cannot see further
-            self.before, self.after = min(BEFORE, model.order - 1), min(AFTER, model.order - 1)
+            self.before, self.after = min(before, model.order - 1), min(after, model.order - 1)
         # Where a token may hold several Chinese characters, changing one changes the tokens.
         common = (word for word in model.vocab.words[:1000] if len(word) > 1)
         self.has_chinese_words = any(map(is_chinese, common))
