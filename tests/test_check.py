@@ -2,6 +2,7 @@ import functools
 import itertools
 import string
 from concurrent.futures import ThreadPoolExecutor
+from importlib.resources import files
 
 import pytest
 from conftest import ROOT
@@ -13,6 +14,7 @@ import lm_count
 import nextword
 from nextword.errors import UserError
 from nextword.tasks.proofread import ErrorModel, Proofreader, apply_fixes
+from nextword.tasks.proofread.dictionaries import english_bigram
 from nextword.tasks.proofread.markup import Masker
 from nextword.tasks.proofread.proofreader import Reading
 from nextword.tasks.proofread.spelling_rules import COSTS
@@ -379,6 +381,24 @@ def test_a_text_in_pieces_keeps_its_context_and_its_code_blocks(english):
     reading = Reading(english)
     found = [[finding.word for finding in reading.check(line)] for line in lines]
     assert found == [[], ["peace"], *[[]] * 11, ["teh", "fery"]]
+
+
+def test_a_networks_shortlist_changes_no_finding(models, monkeypatch):
+    text = "The bee often hum at night.\n\nThe owl oftn hoot.\n\nThe big cat never purrs.\n"
+    proofreader = nextword.load(models("gru")).proofreader
+    found = summary(proofreader, text, threshold=-3)
+    assert "real-word" in [kind for _, kind, _ in found]
+    monkeypatch.setattr(proofreader.judge, "shortlist", lambda slots, *_: slots)
+    assert found == summary(proofreader, text, threshold=-3)
+
+
+def test_word_pairs_have_their_share_of_symspells_counts():
+    path = files("symspellpy") / "frequency_bigramdictionary_en_243_342.txt"
+    rows = sorted(map(str.split, path.read_text("utf-8-sig").splitlines()))
+    total = sum(int(count) for _, _, count in rows)
+    for first, second, count in [*rows[::1000], rows[-1]]:
+        assert english_bigram(first, second) == int(count) / total
+    assert english_bigram("of", "thei") == english_bigram("zzz", "zzz") == 0
 
 
 def test_threads_get_the_same_answers(english):

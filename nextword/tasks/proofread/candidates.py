@@ -26,10 +26,10 @@ class Index:
 
     def __init__(self, ranked: Sequence[str]) -> None:
         self.ranked = ranked
-        self.ranks = np.argsort(list(map(len, ranked)), kind="stable")  # in order of length
-        plain = [unaccented(ranked[rank]) for rank in self.ranks.tolist()]
-        self.plain, self.letters = np.array(plain, object), _letter_sets(plain)
-        self.lengths = [len(ranked[rank]) for rank in self.ranks.tolist()]
+        lengths, plain = np.array(list(map(len, ranked))), list(map(unaccented, ranked))
+        self.ranks = np.argsort(lengths, kind="stable")  # the rest is in this order too
+        self.plain = np.array(plain, object)[self.ranks]
+        self.letters, self.lengths = _letter_sets(plain)[self.ranks], lengths[self.ranks].tolist()
 
     def within(self, typed: Sequence[str], edits: int) -> Iterator[tuple[str, list[str]]]:
         """Each of `typed`, with the nearest and commonest words at most `edits` from it."""

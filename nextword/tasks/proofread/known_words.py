@@ -14,7 +14,7 @@ from nextword.tasks.proofread.dictionaries import (
     RARE,
     RAREST_BIGRAM,
     dictionary_for,
-    english_bigrams,
+    english_bigram,
 )
 from nextword.tasks.proofread.new_words import NewWordModel
 from nextword.tasks.proofread.passages import is_alphabetic
@@ -98,10 +98,10 @@ class KnownWords:
         """The pointwise mutual information of each word and the next, summed, by the dictionary."""
         if self.language != "en":
             return 0.0
-        bigrams, frequencies, total = english_bigrams(), self.dictionary, 0.0
+        frequencies, total = self.dictionary, 0.0
         for first, second in itertools.pairwise(text.lower().split()):
             by_chance = frequencies.get(first, 0) * frequencies.get(second, 0)
-            seen = bigrams.get(f"{first} {second}", 0)
+            seen = english_bigram(first, second)
             total += math.log((seen + RAREST_BIGRAM) / (by_chance + RAREST_BIGRAM))
         return total
 

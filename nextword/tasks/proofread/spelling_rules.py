@@ -47,6 +47,8 @@ SAME_SOUNDS = (
 NEAR_SOUNDS = "b p; d t; g k c; f v th; v w b; m n; l r; n ng; s x; t th; d th"
 KEYBOARD = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 LIGATURES = {"œ": "oe", "æ": "ae", "ß": "ss", "ø": "o", "ł": "l", "ı": "i"}
+RESPELLINGS = {"ph": "f", "gh": "", "kn": "n", "wr": "r", "tch": "s", "tio": "s"}
+DOUBLED = re.compile(r"(.)(?=\1)")
 SILENT_R = re.compile(r"(?<=[aeiou])r(?![aeiouyr]|\b)")
 SOUND_CLASSES = str.maketrans("ckqgjxzdpvm", "ssssssstbfn", "aeiouyhw' ")
 
@@ -105,14 +107,7 @@ def unaccented(word: str) -> str:
 def sound_keys(words: Sequence[str]) -> list[str]:
     """For each word, its consonants by class, as in Soundex: `nessasery` and `necessary` agree."""
     text = "\n".join(map(unaccented, words))
-    for spelling, sound in (
-        ("ph", "f"),
-        ("gh", ""),
-        ("kn", "n"),
-        ("wr", "r"),
-        ("tch", "s"),
-        ("tio", "s"),
-    ):
+    for spelling, sound in RESPELLINGS.items():
         text = text.replace(spelling, sound)
-    text = SILENT_R.sub("", text)
-    return re.sub(r"(.)\1+", r"\1", text.translate(SOUND_CLASSES)).split("\n")[: len(words)]
+    text = SILENT_R.sub("", text).translate(SOUND_CLASSES)
+    return DOUBLED.sub("", text).split("\n")[: len(words)]
