@@ -46,6 +46,7 @@ def test_word_error_rate_on_worked_examples():
     assert error_rate({"1": "a x c d e"}, {"1": "a b c d"}) == 2 / 4
     assert error_rate({"1": "今天 很好"}, {"1": "今天不好"}) == 1 / 4
     assert word_errors("cafe\u0301", "café") == 0
+    assert word_errors("THE KEEPER RINGS", "The keeper sings") == 1
 
 
 def test_rescore_tunes_keeps_weights_and_reports_error_rates(run):

@@ -80,7 +80,7 @@ def decode(flags: Namespace) -> None:
                 print(id, transcript.text)
     if references:
         greedy = {id: decoder.alphabet.greedy(logits) for id, logits in utterances.items()}
-        _report_error_rates(*map(_folded, (greedy, best, references)))
+        _report_error_rates(greedy, best, references)
 
 
 def rescore(flags: Namespace) -> None:
@@ -115,10 +115,6 @@ def _report_weights(weights: Mapping[str, Any], flags: Namespace) -> None:
         log.info("Weights: %s", ", ".join(shown))
     if flags.save_weights:
         write_json(Path(flags.save_weights), {**weights, "task": flags.run.__name__})
-
-
-def _folded(texts: Mapping[str, str]) -> dict[str, str]:
-    return {id: text.casefold() for id, text in texts.items()}
 
 
 def _report_error_rates(

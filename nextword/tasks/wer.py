@@ -16,10 +16,8 @@ def words_of(text: str) -> list[str]:
 
 
 def word_errors(text: str, reference: str) -> int:
-    """Substitutions, insertions and deletions. Case counts only if the reference has both."""
-    if reference.islower() or reference.isupper():
-        text, reference = text.casefold(), reference.casefold()
-    return Levenshtein.distance(words_of(text), words_of(reference))
+    """Substitutions, insertions and deletions, without regard to case, as in sclite."""
+    return Levenshtein.distance(words_of(text.casefold()), words_of(reference.casefold()))
 
 
 def error_rate(texts: Mapping[str, str], references: Mapping[str, str]) -> float:
