@@ -15,7 +15,8 @@ from conftest import ROOT
 from served import count_model, serving
 
 import nextword
-from nextword.web import routes, sessions
+from nextword.tasks import complete, predict, proofread, score, vectors
+from nextword.web import routes, schema, sessions
 from nextword.web.workers import Batcher
 
 PATIENCE = 20  # seconds
@@ -38,6 +39,22 @@ def address(models, tmp_path_factory):
 def client(address):
     with httpx.Client(base_url=address, timeout=60, trust_env=False) as client:
         yield client
+
+
+@pytest.mark.parametrize(
+    ("answer", "result"),
+    [
+        (schema.Candidate, predict.Candidate),
+        (schema.Completion, complete.Completion),
+        (schema.LineScore, score.Score),
+        (schema.Surprise, score.Surprise),
+        (schema.Finding, proofread.Finding),
+        (schema.Correction, proofread.Correction),
+        (schema.Neighbour, vectors.Neighbour),
+    ],
+)
+def test_an_answer_has_every_field_of_its_result(answer, result):
+    assert tuple(answer.model_fields) == result._fields
 
 
 def test_the_api_answers_as_python_does(client, models):

@@ -134,6 +134,7 @@ class LineScore(BaseModel):
     tokens: list[str]
     token_logprobs: list[float | None]
     oov: list[str]
+    bits_per_character: float | None
 
 
 class Scores(BaseModel):
