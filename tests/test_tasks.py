@@ -1,6 +1,7 @@
 """Predicting, scoring, generating and vectors, through the Python API."""
 
 import math
+import shutil
 import subprocess
 import sys
 import threading
@@ -124,6 +125,15 @@ def test_words_used_alike_are_neighbours(models):
         assert nextword.load(models(name)).similar("Often", 1)[0].word == "never"
     with pytest.raises(UserError, match="no word vectors"):
         nextword.load(models("counts")).similar("often")
+
+
+def test_what_else_lies_in_a_models_folder_is_no_part_of_it(models):
+    model = counted("the cat purrs\n")
+    size = model.info()["bytes"]
+    shutil.copytree(models("gru"), model.path / "backup")
+    assert model.info()["bytes"] == size
+    with pytest.raises(UserError, match="no word vectors"):
+        model.similar("cat")
 
 
 def test_a_banned_phrase_is_banned_in_any_case_and_across_the_prompt():

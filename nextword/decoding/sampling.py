@@ -54,6 +54,16 @@ def make_sampler(
     return draw
 
 
+def sample_chains(model: Model, chains: int, steps: int) -> Iterator[tuple[np.ndarray, list[int]]]:
+    """Unconstrained samples, the same every time: each step's distributions, and the ids drawn."""
+    draw, states = make_sampler(np.random.default_rng(0)), [model.start()] * chains
+    for _ in range(steps):
+        logprobs = model.next_logprobs(states)
+        ids = list(map(draw, logprobs))
+        yield logprobs, ids
+        states = model.advance(states, [[id] for id in ids])
+
+
 def sample(
     model: Model, state: State, sampler: Sampler, processor: Processor, lines: int = 1
 ) -> Iterator[int]:

@@ -12,14 +12,15 @@ from nextword.console import log
 from nextword.counts.budget import parse_size
 from nextword.counts.compact import compact, compact_bytes
 from nextword.counts.trie import Trie
+from nextword.decoding.sampling import sample_chains
 from nextword.errors import UserError
 from nextword.models.base import CELLS, Model, Sequences
 from nextword.models.counts import CountModel
 from nextword.models.mixture import Mixture
 from nextword.store.counts import save_counts
 from nextword.store.load import open_model
-from nextword.store.manifest import find_model, own_files
 from nextword.store.outputs import check_model_folder, check_outputs, saving_model
+from nextword.tasks.info import model_bytes
 from nextword.tasks.score import evaluate
 from nextword.text.documents import Reader, Unwrap, read_prose
 from nextword.text.encoder import encode_text
@@ -74,14 +75,14 @@ def compress(
     model = CountModel(source.vocab, source.tokenizer, compact(_within(source, limit, measure)))
 
     before, after = evaluate(source, ids), evaluate(model, ids)
-    source_bytes = _bytes(Path(path))
+    source_bytes = model_bytes(Path(path))
     with saving_model(Path(out), overwrite) as draft:
         scores = {"validation": after._asdict()} if valid else {}
         save_counts(draft, model.trie, model.vocab, model.tokenizer, scores=scores)
     return {
         "before": {"bytes": source_bytes, "ngrams": ngrams, "perplexity": before.perplexity},
         "after": {
-            "bytes": _bytes(Path(out)),
+            "bytes": model_bytes(Path(out)),
             "ngrams": _ngrams(model.trie),
             "perplexity": after.perplexity,
         },
@@ -171,7 +172,7 @@ def _room_for_arrays(model: Model, max_bytes: int) -> int:
     trie = Trie(np.arange(words), np.zeros(words, np.float32), empty, np.zeros(1, int), (words,))
     with tempfile.TemporaryDirectory() as folder:
         save_counts(Path(folder), compact(trie), model.vocab, model.tokenizer)
-        least = _bytes(Path(folder)) + MANIFEST_SLACK
+        least = model_bytes(Path(folder)) + MANIFEST_SLACK
     if least > max_bytes:
         raise UserError(
             f"the vocabulary alone takes {least:,} bytes; raise --max-size, "
@@ -180,21 +181,13 @@ def _room_for_arrays(model: Model, max_bytes: int) -> int:
     return max_bytes - least + compact_bytes(trie)
 
 
-def _bytes(path: Path) -> int:
-    files = [path] if path.is_file() else own_files(find_model(path))
-    return sum(file.stat().st_size for file in files)
-
-
 def _sample(model: Model) -> np.ndarray:
     """Sentences drawn from the model, the same every time."""
     least, most = SAMPLE_TOKENS
     tokens = min(max(SAMPLE_CELLS // len(model.vocab), least), most)
     rows = min(max(CELLS // len(model.vocab), 1), 16)
-    rng, states, columns = np.random.default_rng(0), [model.start()] * rows, []
-    for _ in range(tokens // rows):
-        sums = np.exp(model.next_logprobs(states)).cumsum(axis=1, dtype=float)
-        columns.append([row.searchsorted(rng.random() * row[-1]) for row in sums])
-        states = model.advance(states, [[id] for id in columns[-1]])
+    columns = [ids for _, ids in sample_chains(model, rows, tokens // rows)]
     eos = model.vocab.eos
+    # Each chain is cut after its last whole sentence. One that has none is ended where it stops.
     whole = [run[: len(run) - (run[::-1] == eos).argmax()] for run in np.transpose(columns)]
     return Sequences.of([np.append(run[:-1], eos) for run in whole]).ids

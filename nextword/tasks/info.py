@@ -5,7 +5,7 @@ from typing import Any
 
 from nextword.models.base import Model
 from nextword.store.load import open_model
-from nextword.store.manifest import RUN, members, open_folder, read_record
+from nextword.store.manifest import RUN, find_model, members, open_folder, own_files, read_record
 
 KINDS = {
     "rnn": "recurrent network",
@@ -17,14 +17,21 @@ KINDS = {
 SHOWN = ("text", "settings", "step", "scores", "sizes", "compressed", "weights", "cache", "int8")
 
 
+def model_bytes(path: Path) -> int:
+    """The size of a model's own files. Whatever else its folder holds is not counted."""
+    files = [path] if path.is_file() else own_files(find_model(path))
+    return sum(file.stat().st_size for file in files)
+
+
 def info(path: Path, opened: Model | None = None) -> dict[str, Any]:
+    """What `nextword info` prints. An ARPA file that is already `opened` is not read again."""
     if path.is_file():
         model: Any = opened or open_model(path)
         return {
             "kind": "ARPA file",
             "tokenizer": str(model.tokenizer),
             "vocabulary": len(model.vocab),
-            "bytes": path.stat().st_size,
+            "bytes": model_bytes(path),
             "sizes": list(model.trie.sizes),
         }
     folder, manifest, vocab, tokenizer = open_folder(path)
@@ -32,7 +39,7 @@ def info(path: Path, opened: Model | None = None) -> dict[str, Any]:
         "kind": KINDS[manifest["kind"]],
         "tokenizer": str(tokenizer),
         "vocabulary": len(vocab),
-        "bytes": sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()),
+        "bytes": model_bytes(folder),
     }
     facts |= {name: manifest[name] for name in SHOWN if name in manifest}
     if parts := members(folder, manifest):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nextword.decoding.sampling import sample_chains
 from nextword.models.base import Model
 
 CHAINS, CHAIN_LENGTH = 8, 8  # of the sampled text
@@ -21,11 +22,7 @@ def sampled_unigrams(model: Model) -> np.ndarray:
 
     Unlike counts, it exists for an ARPA file, and shows what a mixture or fine-tuning favours.
     """
-    rng, total = np.random.default_rng(0), np.zeros(len(model.vocab))
-    states = [model.start()] * CHAINS
-    for _ in range(CHAIN_LENGTH):
-        probs = np.exp(model.next_logprobs(states), dtype=float)
-        total += probs.sum(0)
-        sampled = [row.searchsorted(rng.random() * row[-1]) for row in probs.cumsum(1)]
-        states = model.advance(states, [[id] for id in sampled])
+    total = np.zeros(len(model.vocab))
+    for logprobs, _ in sample_chains(model, CHAINS, CHAIN_LENGTH):
+        total += np.exp(logprobs, dtype=float).sum(0)
     return total / total.sum()

@@ -9,7 +9,7 @@ import numpy as np
 from nextword.console import log
 from nextword.decoding.topk import largest
 from nextword.errors import UserError
-from nextword.store.manifest import WEIGHTS, find_model, open_folder
+from nextword.store.manifest import WEIGHTS, members, open_folder
 from nextword.tasks.words import Lexicon, SpelledLexicon
 from nextword.text.tokenizers import Tokenizer
 from nextword.text.vocab import Vocab
@@ -70,11 +70,11 @@ class Vectors:
 
 def open_vectors(path: Path) -> Vectors:
     """The vectors of a neural model, or of a mixture's first neural member."""
-    if path.is_dir():
-        folder = find_model(path)
-        owner = min((file.parent for file in folder.rglob(WEIGHTS)), default=folder)
-        saved = open_folder(owner)  # checks the files, or names the one that is missing
-        if (owner / WEIGHTS).exists():
-            with np.load(owner / WEIGHTS) as weights:
-                return Vectors(saved.vocab, saved.tokenizer, weights["embedding"])
+    folders = [path] if path.is_dir() else []
+    while folders:
+        folder, manifest, vocab, tokenizer = open_folder(folders.pop(0))
+        if WEIGHTS in manifest["files"]:
+            with np.load(folder / WEIGHTS) as weights:
+                return Vectors(vocab, tokenizer, weights["embedding"])
+        folders[:0] = members(folder, manifest)
     raise UserError("this model has no word vectors; use one from lm_rnn.py or lm_ngram.py")
