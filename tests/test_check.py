@@ -16,7 +16,7 @@ from nextword.errors import UserError
 from nextword.tasks.proofread import ErrorModel, Proofreader, apply_fixes
 from nextword.tasks.proofread.dictionaries import english_bigram
 from nextword.tasks.proofread.markup import Masker
-from nextword.tasks.proofread.proofreader import Reading
+from nextword.tasks.proofread.proofreader import TextChecker
 from nextword.tasks.proofread.spelling_rules import COSTS
 from nextword.tasks.proofread.tuning import read_pairs
 
@@ -378,8 +378,8 @@ def test_a_text_in_pieces_keeps_its_context_and_its_code_blocks(english):
         "```\n",
         "teh fery\n",
     ]
-    reading = Reading(english)
-    found = [[finding.word for finding in reading.check(line)] for line in lines]
+    checker = TextChecker(english)
+    found = [[finding.word for finding in checker.check(line)] for line in lines]
     assert found == [[], ["peace"], *[[]] * 11, ["teh", "fery"]]
 
 
@@ -399,6 +399,14 @@ def test_word_pairs_have_their_share_of_symspells_counts():
     for first, second, count in [*rows[::1000], rows[-1]]:
         assert english_bigram(first, second) == int(count) / total
     assert english_bigram("of", "thei") == english_bigram("zzz", "zzz") == 0
+
+
+@pytest.mark.parametrize("threshold", ["[" * 100_000, "1" + "0" * 400], ids=["deep", "huge"])
+def test_an_error_model_past_pythons_limits_is_refused(tmp_path, threshold):
+    text = f'{{"format": 1, "edits": {{}}, "confusions": {{}}, "threshold": {threshold}}}'
+    (tmp_path / "errors.json").write_text(text)
+    with pytest.raises(UserError, match="not an error model"):
+        ErrorModel.load(tmp_path / "errors.json")
 
 
 def test_threads_get_the_same_answers(english):

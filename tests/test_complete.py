@@ -239,7 +239,9 @@ def test_a_profile_survives_two_writers_and_their_deaths():
     env = os.environ | {"PYTHONPATH": str(ROOT)}
     writers = [subprocess.Popen([sys.executable, "-c", WRITER, name], env=env) for name in "ab"]
     assert [writer.wait() for writer in writers] == [9, 9]
-    assert sorted(Profile("p").news().texts) == sorted(f"{c}{n}" for c in "ab" for n in range(30))
+    assert sorted(Profile("p").changes().texts) == sorted(
+        f"{c}{n}" for c in "ab" for n in range(30)
+    )
 
 
 def test_a_released_profile_opens_and_a_newer_or_damaged_one_is_refused(model):

@@ -19,7 +19,7 @@ from nextword.text.finding import suffix
 from nextword.text.reading import files_to_read, is_pipe, read_bytes
 
 if TYPE_CHECKING:  # the other commands should not wait for proofreading's libraries
-    from nextword.tasks.proofread.proofreader import Reading
+    from nextword.tasks.proofread.proofreader import TextChecker
 
 
 def add_commands(commands: Commands) -> None:
@@ -60,21 +60,21 @@ def check(flags: Namespace) -> None:
     for name in names if flags.in_place else ():
         other_inputs = [flags.model, *flags.dictionary, flags.tune, flags.error_model]
         check_outputs([name], other_inputs, overwrite=True)
-    start_reading = _reading_maker(flags)
+    make_checker = _checker_factory(flags)
     reader = Reader(flags.encoding, flags.field)
     for name in names:
         if fixing and not flags.json:
-            _fix(reader, name, start_reading, flags)
+            _fix(reader, name, make_checker, flags)
         else:
             source = reader.open(name)
-            _report(source, start_reading(source), flags, named=len(names) > 1)
+            _report(source, make_checker(source), flags, named=len(names) > 1)
     reader.log_notes()
 
 
-def _reading_maker(flags: Namespace) -> "Callable[[Source], Reading]":
+def _checker_factory(flags: Namespace) -> "Callable[[Source], TextChecker]":
     """Load the model and what goes with it, and tune if asked to."""
     from nextword.tasks.proofread import ErrorModel, Proofreader
-    from nextword.tasks.proofread.proofreader import Reading
+    from nextword.tasks.proofread.proofreader import TextChecker
     from nextword.tasks.proofread.tuning import read_pairs
 
     words = [entry for name in flags.dictionary for entry in listed(name, flags)]
@@ -87,7 +87,7 @@ def _reading_maker(flags: Namespace) -> "Callable[[Source], Reading]":
             errors.save(flags.save_error_model)
         hint = "" if flags.save_error_model else "; --save-error-model FILE keeps what was learnt"
         log.info("Tuned; the threshold is %g%s", errors.threshold, hint)
-    return lambda source: Reading(
+    return lambda source: TextChecker(
         proofreader, flags.threshold, words, errors, markdown=_is_markdown(source)
     )
 
@@ -98,13 +98,13 @@ def _is_markdown(source: Source) -> bool | None:
     return None if source.has_records else source.format == "markdown"
 
 
-def _report(source: Source, reading: "Reading", flags: Namespace, named: bool) -> None:
+def _report(source: Source, checker: "TextChecker", flags: Namespace, named: bool) -> None:
     """Print a row for each finding or, with --json, an object for each line or record."""
     from nextword.tasks.proofread import apply_fixes
     from nextword.tasks.proofread.sources import check_source
 
     file_key, file_prefix = ({"file": source.name}, f"{source.name}:") if named else ({}, "")
-    for answers in check_source(source, reading):
+    for answers in check_source(source, checker):
         for answer in answers:
             if flags.json:
                 fixed = apply_fixes(answer.text, answer.errors, flags.fix_all)
@@ -118,7 +118,7 @@ def _report(source: Source, reading: "Reading", flags: Namespace, named: bool) -
 
 
 def _fix(
-    reader: Reader, name: str, start_reading: "Callable[[Source], Reading]", flags: Namespace
+    reader: Reader, name: str, make_checker: "Callable[[Source], TextChecker]", flags: Namespace
 ) -> None:
     """Write the corrected file to standard output, or in its place."""
     from nextword.tasks.proofread.rewriting import ExactFile
@@ -126,7 +126,7 @@ def _fix(
 
     content, same_content = itertools.tee(read_bytes(name))  # one to parse, and one to rewrite
     source = Source(reader, name, content=content)
-    reading = start_reading(source)
+    checker = make_checker(source)
     if source.format == "json":
         raise UserError(f"--fix cannot keep the layout of {name}; use JSON Lines, or add --json")
     if source.has_records and source.format != "jsonl":
@@ -135,14 +135,14 @@ def _fix(
                 f"--in-place cannot keep the layout of the table {name}; "
                 "send the output of --fix to a new file"
             )
-        fix_table(source, reading, flags.fix_all, sys.stdout.buffer)
+        fix_table(source, checker, flags.fix_all, sys.stdout.buffer)
         return
     file = ExactFile(same_content, name, flags.encoding)
     with open_output(Path(name)) if flags.in_place else nullcontext(sys.stdout.buffer) as output:
         if source.has_records:
-            fix_jsonl(file, source, reading, flags.fix_all, output)
+            fix_jsonl(file, source, checker, flags.fix_all, output)
         else:
             del source, content  # or the tee would keep the whole file for them
-            fix_text(file, reading, flags.fix_all, output)
+            fix_text(file, checker, flags.fix_all, output)
     if flags.in_place:
         log.info("Corrections made in %s: %d", name, file.fixes_made)

@@ -67,6 +67,12 @@ def read_references(name: str, ids: Iterable[str], encoding: str = "utf-8") -> d
     raise UserError(f"{name} has no line for {missing[0]}; each should be `id text`")
 
 
+def unquoted(cell: str) -> str:
+    """Spreadsheets quote whole cells. One that merely holds quotation marks is left as it is."""
+    quoted = QUOTED.fullmatch(cell)
+    return quoted[1].replace('""', '"') if quoted else cell
+
+
 def _tsv_rows(lines: Lines) -> Lines:
     """The lines below any header, or none if this is not a TSV list."""
     first = lines[0][1]
@@ -96,7 +102,7 @@ def _parse_tsv(line: str) -> Row | None:
         return None
     # Text may be a quotation. Its marks are CSV's only if the id has them too, or some are doubled.
     if line.startswith('"') or '""' in line:
-        fields = [m[1].replace('""', '"') if (m := QUOTED.fullmatch(f)) else f for f in fields]
+        fields = list(map(unquoted, fields))
     id, rank, score, *text = fields
     return _row(id, "".join(text), score) if rank.isdecimal() else None
 

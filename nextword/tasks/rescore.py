@@ -8,6 +8,7 @@ import numpy as np
 
 from nextword.errors import UserError
 from nextword.models.base import Model, Sequences
+from nextword.tasks.batching import batched
 from nextword.tasks.nbest import NBest
 from nextword.tasks.score import explain_unknown
 from nextword.tasks.unigrams import unigram_logprobs
@@ -64,7 +65,7 @@ def features(
 ) -> Iterator[np.ndarray]:
     """For each list, a row for each hypothesis: its own score, then what `Weights` weighs."""
     unigrams, explained = unigram_logprobs(model), False
-    for batch in _batches(nbest):
+    for batch in batched(nbest, BATCH_SIZE, len):
         texts = [text for hypotheses in batch for text, _ in hypotheses]
         sequences = model.encode_lines(texts)
         explained = explained or explain_unknown(model, texts, sequences)
@@ -85,15 +86,3 @@ def _logprobs(model: Model, sequences: Sequences) -> np.ndarray:
     logprobs = np.maximum(model.shared_logprobs(sequences), LOWEST_LOGPROB)
     logprobs[sequences.ids == model.vocab.unk] -= math.log(max(len(model.vocab), MIN_UNKNOWN_WORDS))
     return np.add.reduceat(logprobs, sequences.starts, dtype=float)
-
-
-def _batches(nbest: Iterable[Sequence]) -> Iterator[list[Sequence]]:
-    batch, size = [], 0
-    for hypotheses in nbest:
-        batch.append(hypotheses)
-        size += len(hypotheses)
-        if size >= BATCH_SIZE:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch

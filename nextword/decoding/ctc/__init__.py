@@ -1,1 +1,1 @@
-"""CTC prefix beam search with shallow fusion. `decoder.Decoder` is the way in."""
+"""CTC prefix beam search with shallow fusion. `tasks.decode.decoder` drives it."""

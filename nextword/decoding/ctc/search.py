@@ -36,7 +36,7 @@ class Word(NamedTuple):
     end: int
 
 
-class Path(NamedTuple):
+class Prefix(NamedTuple):
     """A prefix in the beam."""
 
     history: History
@@ -126,12 +126,12 @@ class Search:
         frame[0, kernels.SPACE] = 0
         self.feed([frame] * len(self.beams))
 
-    def paths(self, utterance: int) -> list[Path]:
+    def prefixes(self, utterance: int) -> list[Prefix]:
         """The utterance's beam, best first."""
         beam = self.beams[utterance, : self.cursors["size"][utterance]]
         beam = beam[np.argsort(-(beam["acoustic"] + beam["fused"] + beam["lookahead"]))]
         rows = beam[["history", "acoustic", "step"]].tolist()
-        return [Path(self.histories[number], acoustic, step) for number, acoustic, step in rows]
+        return [Prefix(self.histories[number], acoustic, step) for number, acoustic, step in rows]
 
     def align(self, step: int) -> tuple[str, list[Word]]:
         """The text that ends at `step`, and its words with their frames."""
@@ -145,7 +145,7 @@ class Search:
 
     def partial_text(self, utterance: int) -> str:
         """The best text so far. It is traced back only to where it leaves the last one given."""
-        step, new = self.paths(utterance)[0].step, []
+        step, new = self.prefixes(utterance)[0].step, []
         while step >= 0 and step not in self.shown:
             word, before = self._word_ending_at(step)
             new.append((step, word.word))

@@ -18,7 +18,7 @@ FORMAT = 1
 LOCK_WAIT_SECONDS = 60
 
 
-class News(NamedTuple):
+class Changes(NamedTuple):
     """What has been stored since the last look."""
 
     texts: list[str]
@@ -58,7 +58,7 @@ class Profile:
                 database.execute("UPDATE state SET rewrites = rewrites + 1")
         return bool(changed)
 
-    def news(self) -> News:
+    def changes(self) -> Changes:
         """The texts that any writer has stored since the last call."""
         with self._transaction("DEFERRED") as database:
             [rewrites] = database.execute("SELECT rewrites FROM state").fetchone()
@@ -69,7 +69,7 @@ class Profile:
         self.rewrites = rewrites
         if rows:
             self.last_row = rows[-1][0]
-        return News([text for _, text in rows], replaces_all)
+        return Changes([text for _, text in rows], replaces_all)
 
     def _format(self) -> int:
         return self.database.execute("PRAGMA user_version").fetchone()[0]

@@ -26,7 +26,7 @@ class Guess(NamedTuple):
     prob: float
 
 
-class Reading:
+class Prediction:
     """The model's view of the word that follows a text. It can serve many keystrokes."""
 
     def __init__(self, context: Context) -> None:
@@ -38,11 +38,11 @@ class Reading:
 
 
 class Ranker:
-    """For the word after `reading`, and after the tokens of `history` and `more`."""
+    """For the word that `prediction` is of, which follows the tokens of `history` and `more`."""
 
-    def __init__(self, reading: Reading, history: History, more: Sequence[str] = ()) -> None:
-        self.reading, self.history, self.forecast = reading, history, history.forecast(more)
-        self.lexicon = lexicon(reading.context.model)
+    def __init__(self, prediction: Prediction, history: History, more: Sequence[str] = ()) -> None:
+        self.prediction, self.history, self.forecast = prediction, history, history.forecast(more)
+        self.lexicon = lexicon(prediction.context.model)
 
     def rank(self, prefix: str, count: int, free_capital: bool = False) -> dict[str, Guess]:
         """Guesses by their folded words, best first. With a prefix, probabilities are given it.
@@ -50,7 +50,7 @@ class Ranker:
         A `free_capital`, as at the start of a sentence, says nothing about which word is meant.
         """
         key = self.history.fold(prefix)
-        modelled = self.reading.next_word.top(count + SPARE_CANDIDATES, prefix, words_only=True)
+        modelled = self.prediction.next_word.top(count + SPARE_CANDIDATES, prefix, words_only=True)
         followers = [word for word in self.forecast.followers if word.startswith(key)]
         learnt = {*followers[: 2 * count], *self.history.beginning(key, 2 * count)}
         guesses = self._interpolate(modelled, learnt, prefix, free_capital)
@@ -68,14 +68,14 @@ class Ranker:
     def _unlisted(self, prefix: str, modelled: list[tuple[str, float]]) -> float:
         """The probability of the model's other words with this prefix."""
         listed = sum(math.exp(logprob) for _, logprob in modelled)
-        rest = max(0, math.exp(self.reading.next_word.prefix_logprob(prefix)) - listed)
+        rest = max(0, math.exp(self.prediction.next_word.prefix_logprob(prefix)) - listed)
         fitting = sum(math.exp(lp) * _case_fit(form, prefix, False) for form, lp in modelled)
         return self.forecast.model_share * rest * fitting / (listed or 1)
 
     def _despite_typo(self, prefix: str, count: int, free_capital: bool) -> dict[str, Guess]:
         key = self.history.fold(prefix)
         words = typos.near_words(self.lexicon, prefix, count + SPARE_CANDIDATES)
-        logprobs = self.reading.next_word.logprobs(words).tolist() if words else []
+        logprobs = self.prediction.next_word.logprobs(words).tolist() if words else []
         modelled = list(zip(words, logprobs, strict=True))
         alike = self.history.beginning(key[:2], SPARE_CANDIDATES) | self.history.beginning("", 100)
         learnt = {word for word in alike if typos.is_near(key, word)}

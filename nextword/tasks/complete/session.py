@@ -78,7 +78,7 @@ class Session:
         return was_known
 
     def _read_profile(self) -> None:
-        texts, replaces_all = self._profile.news()
+        texts, replaces_all = self._profile.changes()
         if texts or replaces_all:
             self._draft.remove()
             if replaces_all:

@@ -11,7 +11,7 @@ from nextword.tasks.complete.prose import (
     is_unspaced,
     needs_line_end,
 )
-from nextword.tasks.complete.ranking import Guess, Ranker, Reading
+from nextword.tasks.complete.ranking import Guess, Prediction, Ranker
 from nextword.tasks.context import Context
 from nextword.text.tokenizers import pattern
 
@@ -27,7 +27,7 @@ class Suggester:
 
     def __init__(self, model: Model) -> None:
         self.model, self.fold = model, model.tokenizer.fold
-        self._readings: dict[str, Reading] = {}  # by their texts
+        self._predictions: dict[str, Prediction] = {}  # by their texts
 
     def suggest(self, history: History, text: str, place: Place, top: int) -> list[Guess]:
         """`history` ends where the place begins. Guesses come in the case that suits it."""
@@ -57,8 +57,8 @@ class Suggester:
 
     def _endings(self, text: str, place: Place, stem: str, top: int) -> list[Guess]:
         """The rest of the model's words that begin with `stem`, which is just before the place."""
-        reading = self._read_before(text, place.start - len(stem), is_word_begun=True)
-        longer = Ranker(reading, History(self.fold)).rank(stem + place.prefix, top)
+        prediction = self._read_before(text, place.start - len(stem), is_word_begun=True)
+        longer = Ranker(prediction, History(self.fold)).rank(stem + place.prefix, top)
         return [
             Guess(word[len(stem) :], prob)
             for key, (word, prob) in longer.items()
@@ -91,7 +91,7 @@ class Suggester:
     def _phrase(self, ranker: Ranker, first: Guess) -> list[Guess]:
         """The likeliest words after `first`, by greedy search, if any are likely enough."""
         phrase, prob = first
-        prompt = ranker.reading.context.text
+        prompt = ranker.prediction.context.text
         for _ in range(LONGEST_PHRASE - 1):
             if prob < PHRASE_PROB:
                 break
@@ -105,30 +105,34 @@ class Suggester:
             prob *= chance
         return [] if phrase == first.word else [Guess(phrase, prob)]
 
-    def _read_before(self, text: str, end: int, is_word_begun: bool) -> Reading:
-        """The reading of the last part of `text[:end]`, whose start moves only now and then."""
+    def _read_before(self, text: str, end: int, is_word_begun: bool) -> Prediction:
+        """After the last part of `text[:end]`, whose start moves only now and then."""
         start = max(0, end // CONTEXT_STEP - 1) * CONTEXT_STEP
         prompt = text[start:end]
         if start:
             prompt = pattern(rf"^{LETTER}*\s*").sub("", prompt)
         prompt = as_training_lines(self.model, prompt)
-        reading = self._read(prompt)
+        prediction = self._read(prompt)
         if is_word_begun:
-            return reading
-        if needs_line_end(reading.context):
+            return prediction
+        if needs_line_end(prediction.context):
             return self._read(prompt + "\n", keep=prompt)
         return self._read(prompt + edits.gap_before(self.model, prompt, "a"), keep=prompt)
 
-    def _read(self, prompt: str, keep: str | None = None) -> Reading:
+    def _read(self, prompt: str, keep: str | None = None) -> Prediction:
         """Have the model read `prompt`, going on from the longest part that it has read already.
 
-        Only the readings that continue `keep`, by default the prompt, are kept.
+        Only the predictions whose texts continue `keep`, by default the prompt, are kept.
         """
-        if prompt not in self._readings:
-            known = max((text for text in self._readings if prompt.startswith(text)), default=None)
-            context = Context.empty(self.model) if known is None else self._readings[known].context
-            reading = Reading(context.extend(prompt[len(context.text) :]))
+        if prompt not in self._predictions:
+            known = max(
+                (text for text in self._predictions if prompt.startswith(text)), default=None
+            )
+            context = (
+                Context.empty(self.model) if known is None else self._predictions[known].context
+            )
+            prediction = Prediction(context.extend(prompt[len(context.text) :]))
             keep = prompt if keep is None else keep
-            kept = [item for item in self._readings.items() if item[0].startswith(keep)]
-            self._readings = dict(kept[:1] + kept[1:][-LONGEST_PHRASE:]) | {prompt: reading}
-        return self._readings[prompt]
+            kept = [item for item in self._predictions.items() if item[0].startswith(keep)]
+            self._predictions = dict(kept[:1] + kept[1:][-LONGEST_PHRASE:]) | {prompt: prediction}
+        return self._predictions[prompt]

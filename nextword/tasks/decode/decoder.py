@@ -12,6 +12,7 @@ from nextword.decoding.ctc.labels import Alphabet, Labels
 from nextword.decoding.ctc.search import Search, SearchSpace, Word, label_table
 from nextword.errors import UserError
 from nextword.models.base import Model
+from nextword.tasks.batching import batched
 from nextword.tasks.decode.fusion import Fusion, FusionWeights, History
 from nextword.tasks.decode.hotwords import Hotwords
 from nextword.tasks.decode.settings import MAX_BEAM, DecodeSettings
@@ -19,7 +20,8 @@ from nextword.tasks.decode.spoken import LETTER_LOGPROB, UNKNOWN_LOGPROB, Spoken
 from nextword.tasks.weights import fit_weights
 from nextword.tasks.wer import word_errors
 
-BATCH_PREFIXES, BATCH_CELLS = 1 << 14, 1 << 25  # in all beams, and in all logits, of one batch
+BATCH_CELLS = 1 << 25  # logits in one batch
+CELLS_PER_PREFIX = 1 << 11  # what a place in a beam counts for, which bounds short utterances
 TUNING_ROUNDS, TUNING_NBEST = 3, 20
 
 
@@ -87,15 +89,13 @@ class Decoder:
         features: dict[str, dict[str, list[float]]] = {id: {} for id in utterances}
         trial = copy.copy(self)
         for _ in range(TUNING_ROUNDS):
-            model, length, unknown = trial.weights
             for id, ranked in zip(utterances, trial._search(utterances, TUNING_NBEST), strict=True):
-                for transcript, h in ranked:
-                    fused = model * h.logprob + length * h.length + unknown * h.unknown
-                    row = [transcript.score - fused, h.logprob, h.length, h.unknown]
-                    features[id][transcript.text] = row
+                for transcript, history in ranked:
+                    weighted = [history.logprob, history.length, history.unknown]
+                    rest = transcript.score - float(np.dot(trial.weights, weighted))
+                    features[id][transcript.text] = [rest, *weighted]
             errors = [
-                [word_errors(text.casefold(), references[id].casefold()) for text in own]
-                for id, own in features.items()
+                [word_errors(text, references[id]) for text in own] for id, own in features.items()
             ]
             tables = [np.array(list(own.values())) for own in features.values()]
             trial.weights = FusionWeights(*fit_weights(tables, errors, self.weights))
@@ -105,26 +105,17 @@ class Decoder:
 
     def _errors(self, utterances: Mapping[str, Any], references: Mapping[str, str]) -> int:
         texts = zip(utterances, self.decode_batch(utterances), strict=True)
-        return sum(word_errors(text.casefold(), references[id].casefold()) for id, text in texts)
+        return sum(word_errors(text, references[id]) for id, text in texts)
 
     def _search(self, utterances: Any, count: int) -> Iterator[list[tuple[Transcript, History]]]:
         space = self._space(count)
-        for batch in self._batches(utterances, BATCH_PREFIXES // space.beam_size):
+        named = utterances.items() if isinstance(utterances, Mapping) else enumerate(utterances)
+        logprobs = (self.alphabet.logprobs(logits, f"utterance {id}") for id, logits in named)
+        beam_cells = space.beam_size * CELLS_PER_PREFIX
+        for batch in batched(logprobs, BATCH_CELLS, lambda own: max(own.size, beam_cells)):
             search = Search(space, len(batch))
             search.feed(batch)
             yield from _finish(search, count)
-
-    def _batches(self, utterances: Any, size: int) -> Iterator[list[np.ndarray]]:
-        named = utterances.items() if isinstance(utterances, Mapping) else enumerate(utterances)
-        batch, cells = [], 0
-        for id, logits in named:
-            batch.append(self.alphabet.logprobs(logits, f"utterance {id}"))
-            cells += batch[-1].size
-            if len(batch) == size or cells > BATCH_CELLS:
-                yield batch
-                batch, cells = [], 0
-        if batch:
-            yield batch
 
     def _space(self, count: int) -> SearchSpace:
         if not 1 <= count <= MAX_BEAM:
@@ -164,12 +155,14 @@ class Stream:
 def _finish(search: Search, count: int) -> Iterator[list[tuple[Transcript, History]]]:
     """The best distinct transcripts of each utterance, with the end of the sentence scored."""
     search.finish()
-    beams = [search.paths(utterance) for utterance in range(len(search.beams))]
-    ended = iter(search.space.scorer.finish([path.history for beam in beams for path in beam]))
+    beams = [search.prefixes(utterance) for utterance in range(len(search.beams))]
+    ended = iter(search.space.scorer.finish([prefix.history for beam in beams for prefix in beam]))
     for beam in beams:
-        paths = [path._replace(history=next(ended)) for path in beam]
+        prefixes = [prefix._replace(history=next(ended)) for prefix in beam]
         best: dict[str, tuple[Transcript, History]] = {}
-        for history, acoustic, step in sorted(paths, key=lambda p: -p.acoustic - p.history.score):
+        for history, acoustic, step in sorted(
+            prefixes, key=lambda p: -p.acoustic - p.history.score
+        ):
             text, words = search.align(step)
             transcript = Transcript(
                 text, acoustic + history.score, acoustic, history.logprob, words

@@ -18,8 +18,8 @@ import rjieba
 from nextword.tasks.proofread.error_model import ErrorModel
 from nextword.tasks.proofread.error_rate import ErrorRate
 from nextword.tasks.proofread.findings import Correction
-from nextword.tasks.proofread.homophones import UNRELATED, Homophones, as_options, cut, word_logprob
-from nextword.tasks.proofread.judge import Judge, Surprise, best_first
+from nextword.tasks.proofread.homophones import UNRELATED, Homophones, as_options, word_logprob
+from nextword.tasks.proofread.judge import Judge, Surprisal, best_first
 from nextword.tasks.proofread.known_words import KnownWords
 from nextword.tasks.proofread.passages import Passage, is_chinese
 from nextword.tasks.proofread.proposals import Proposal
@@ -46,8 +46,8 @@ CERTAIN = {(False, False): 2.3, (False, True): 3.3, (True, False): 8.0, (True, T
 class Evidence(NamedTuple):
     """What speaks for one correction, besides the model's gain and the cost of the error."""
 
-    dictionary_gain: float  # in the log-probability of the likeliest division into words
-    words_saved: float  # from that division
+    dictionary_gain: float  # in the log-probability of the likeliest segmentation into words
+    words_saved: float  # from that segmentation
     old_word_logprob: float  # of the word that the written character lies in
     breaks_word: float  # whether that word has several characters
     two_characters: float
@@ -59,7 +59,7 @@ class Evidence(NamedTuple):
 # From a logistic regression on real errors, scaled to give the model's gain a weight of 1.
 WEIGHTS = Evidence(0.2, 3.0, 0.25, 3.5, -6.5, 0.85, 0.5, -0.7)
 BIAS = 1.85
-WORD_MODEL_DOUBT = 2.0
+WORD_MODEL_PENALTY = 2.0
 
 
 class ChineseChecker:
@@ -77,7 +77,7 @@ class ChineseChecker:
     ) -> Iterator[Proposal]:
         """Proposals, which may overlap. `rate` is that of the text before, and is kept up."""
         found = defaultdict(list)
-        for slot, candidates in self.candidates(passages, errors):
+        for slot, candidates in self._candidates(passages, errors):
             scored = [Correction(word, self._score(gain, own)) for (word, gain), own in candidates]
             found[slot.passage].append((slot, scored, bool(candidates[0][1].breaks_word)))
         for passage in passages:
@@ -95,10 +95,10 @@ class ChineseChecker:
     def _score(self, gain: float, evidence: Evidence) -> float:
         if self.judge.final.has_chinese_words:
             # A word that such a model lacks looks far worse than it is, so any change seems a gain.
-            gain = min(gain, evidence.dictionary_gain - WORD_MODEL_DOUBT)
+            gain = min(gain, evidence.dictionary_gain - WORD_MODEL_PENALTY)
         return gain + BIAS + sum(map(operator.mul, WEIGHTS, evidence))
 
-    def candidates(
+    def _candidates(
         self, passages: Sequence[Passage], errors: ErrorModel
     ) -> Iterator[tuple[Slot, list[tuple[Correction, Evidence]]]]:
         """Each place where the model would accept other characters, with the evidence for each."""
@@ -109,15 +109,12 @@ class ChineseChecker:
                 total = float(np.logaddexp.reduce([correction.score for correction in verdict]))
                 finalists = [c for c in verdict[:FINALISTS] if c.score > total - FINALIST_GAP]
                 surprise = surprises[slot.passage]
-                yield (
-                    slot,
-                    [
-                        (c, self._evidence(slot, c.word, c.score - total, surprise))
-                        for c in finalists
-                    ],
-                )
+                evidence = [
+                    self._evidence(slot, c.word, c.score - total, surprise) for c in finalists
+                ]
+                yield slot, list(zip(finalists, evidence, strict=True))
 
-    def _slots(self, passage: Passage, surprise: Surprise, errors: ErrorModel) -> Iterator[Slot]:
+    def _slots(self, passage: Passage, surprise: Surprisal, errors: ErrorModel) -> Iterator[Slot]:
         words, homophones = [*passage.words, ""], self.homophones
         chinese = list(map(is_chinese, words))
         changeable = [
@@ -125,30 +122,30 @@ class ChineseChecker:
             for word, han, checked in zip(words, chinese, [*passage.checked, False], strict=True)
         ]
         for at in itertools.compress(itertools.count(), changeable):
-            word, oddness = words[at], surprise.of(at, at + 3)
-            if oddness < HOMOPHONE_SURPRISE:
+            word, local_surprise = words[at], surprise.of(at, at + 3)
+            if local_surprise < HOMOPHONE_SURPRISE:
                 continue
             costs = homophones.alike(word)
             if learnt := errors.confusions.get(word):
                 costs = {c: min(cost - LEARNT_BONUS, 0) for c, cost in learnt.items()} | {
                     c: cost for c, cost in costs.items() if c not in learnt
                 }
-            if oddness > UNRELATED_SURPRISE:
+            if local_surprise > UNRELATED_SURPRISE:
                 before = homophones.completing(words[at - 1], "") if chinese[at - 1] else []
                 after = homophones.completing("", words[at + 1]) if chinese[at + 1] else []
                 costs = costs | {
                     c: UNRELATED for c in before + after if c != word and c not in costs
                 }
             yield Slot(passage, at, at + 1, as_options(word, costs))
-            if oddness > PAIR_SURPRISE and changeable[at + 1] and not passage.spaced[at + 1]:
+            if local_surprise > PAIR_SURPRISE and changeable[at + 1] and not passage.spaced[at + 1]:
                 pair = word + words[at + 1]
                 if costs := homophones.words_like(pair):
                     yield Slot(passage, at, at + 2, as_options(pair, costs))
 
-    def _evidence(self, slot: Slot, meant: str, share: float, surprise: Surprise) -> Evidence:
+    def _evidence(self, slot: Slot, meant: str, share: float, surprise: Surprisal) -> Evidence:
         passage, start, stop, *_ = slot
         before, written, after = _around(passage, start, stop)
-        old, new = _divide(before, written, after), _divide(before, meant, after)
+        old, new = _segment(before, written, after), _segment(before, meant, after)
         length, end = len(passage.words), min(stop + AFTER, len(passage.words))
         elsewhere = surprise.of(0, length) - surprise.of(start, end)
         elsewhere += TYPICAL_SURPRISE * TYPICAL_CHARACTERS
@@ -164,7 +161,7 @@ class ChineseChecker:
         )
 
 
-class Division(NamedTuple):
+class Segmentation(NamedTuple):
     """A text, divided into the dictionary's words."""
 
     logprob: float
@@ -173,9 +170,10 @@ class Division(NamedTuple):
 
 
 @functools.lru_cache(64)
-def _divide(before: str, middle: str, after: str) -> Division:
-    words = cut(before + middle + after)
-    return Division(sum(map(word_logprob, words)), len(words), words[_place(words, len(before))])
+def _segment(before: str, middle: str, after: str) -> Segmentation:
+    words = rjieba.cut(before + middle + after, False)  # no HMM, so only the dictionary's words
+    middle_word = words[_place(words, len(before))]
+    return Segmentation(sum(map(word_logprob, words)), len(words), middle_word)
 
 
 def _in_name(before: str, middle: str, after: str) -> bool:

@@ -46,8 +46,8 @@ class ErrorModel:
         costs = distances(_codes(words), ends, _codes([typed]), *self._tables)
         first, sounds = _outline(typed)
         costs += [
-            COSTS["first letter"] * (own_first != first)
-            + COSTS["other sounds"] * (own_sounds != sounds)
+            (COSTS["first letter"] if own_first != first else 0)
+            + (COSTS["other sounds"] if own_sounds != sounds else 0)
             for own_first, own_sounds in map(_outline, words)
         ]
         if learnt := self.confusions.get(typed):
@@ -69,7 +69,7 @@ class ErrorModel:
                 raise UserError(f"{path} was saved by a newer nextword; upgrade to read it")
             edits = _table(saved["edits"], rf"\S{{0,{LONGEST_PIECE}}}")
             return cls(_finite(saved["threshold"]), edits, _table(saved["confusions"], r"\S+"))
-        except (ValueError, KeyError, TypeError, AttributeError):
+        except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
             raise UserError(
                 f"{path} is not an error model; make one with --tune and --save-error-model"
             ) from None

@@ -37,11 +37,7 @@ class Finding(NamedTuple):
 def applicable(findings: Iterable[Finding], all: bool = False) -> list[Finding]:
     """The certain findings or, with `all`, every one with a correction that may be made."""
     if all:
-        return [
-            finding
-            for finding in findings
-            if finding.corrections and finding.kind not in REPORT_ONLY
-        ]
+        return [f for f in findings if f.corrections and f.kind not in REPORT_ONLY]
     return [finding for finding in findings if finding.certain]
 
 

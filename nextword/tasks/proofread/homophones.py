@@ -95,11 +95,6 @@ def word_logprob(word: str) -> float:
     return math.log(count / DICTIONARY_TOKENS)
 
 
-def cut(text: str) -> list[str]:
-    """The likeliest division of `text` into the dictionary's words and single characters."""
-    return rjieba.cut(text, False)
-
-
 @functools.cache
 def readings(character: str) -> list[tuple[str, str, str]]:
     """Each common reading: with its tone, without it, and with near sounds merged."""

@@ -10,7 +10,7 @@ from nextword.models.counts import CountModel
 from nextword.models.mixture import Mixture
 from nextword.tasks.proofread.findings import Correction
 from nextword.tasks.proofread.passages import Passage
-from nextword.tasks.proofread.scoring import Scorer, Slot
+from nextword.tasks.proofread.scoring import Slot, WindowScorer
 
 FINALISTS = 5  # options that a mixture scores, of those that its count model screened
 FINALIST_GAP = 7.0  # the furthest that a finalist may trail the best option
@@ -21,7 +21,7 @@ SHORTLIST_CONTEXT = 3  # words before a place, in the first look that a network 
 Verdict: TypeAlias = list[Correction]  # best first
 
 
-class Surprise(NamedTuple):
+class Surprisal(NamedTuple):
     """A running total of -log P over the words of a passage."""
 
     totals: list[float]
@@ -35,19 +35,19 @@ class Judge:
     """A mixture's count model screens all the options, and the mixture scores the few left."""
 
     def __init__(self, model: Model) -> None:
-        self.final = Scorer(model)
+        self.final = WindowScorer(model)
         counts = _count_model(model)
-        self.screen = self.final if counts in (model, None) else Scorer(counts)
-        self.left_only = None if counts else Scorer(model, SHORTLIST_CONTEXT, after=0)
+        self.screen = self.final if counts in (model, None) else WindowScorer(counts)
+        self.left_only = None if counts else WindowScorer(model, SHORTLIST_CONTEXT, after=0)
 
-    def surprise(self, passages: Sequence[Passage]) -> dict[Passage, Surprise]:
+    def surprise(self, passages: Sequence[Passage]) -> dict[Passage, Surprisal]:
         """How unlikely the words of each passage are as they stand."""
         logprobs = self.screen.word_logprobs(passages) if passages else []
-        surprises = (Surprise([0.0, *np.cumsum(-own).tolist()]) for own in logprobs)
+        surprises = (Surprisal([0.0, *np.cumsum(-own).tolist()]) for own in logprobs)
         return dict(zip(passages, surprises, strict=True))
 
     def shortlist(
-        self, slots: list[Slot], surprises: Mapping[Passage, Surprise], least: float, weight: float
+        self, slots: list[Slot], surprises: Mapping[Passage, Surprisal], least: float, weight: float
     ) -> list[Slot]:
         """For a network alone, only the options that would pass `rank` if they made the next word
         certain. A place's options share one softmax here, where `rank` takes three for each."""
@@ -84,7 +84,9 @@ def best_first(corrections: Iterable[Correction], least: float) -> Verdict:
     return sorted((c for c in corrections if c.score > least), key=lambda c: -c.score)
 
 
-def _verdicts(scorer: Scorer, slots: Sequence[Slot], least: float, weight: float) -> list[Verdict]:
+def _verdicts(
+    scorer: WindowScorer, slots: Sequence[Slot], least: float, weight: float
+) -> list[Verdict]:
     verdicts: list[Verdict] = [[] for _ in slots]
     if not slots:
         return verdicts

@@ -27,7 +27,7 @@ COMMON = 1e-7  # a listed word that is rarer than this may well be a typo
 WELL_ATTESTED = 20  # uses in the training text
 NAME_SHARE = 0.8  # of a word's uses have a capital, if it is a name
 LANGUAGE_SAMPLE = 200  # common words by which a model's language is told
-SHORTEST_TELLING = 4  # letters; every dictionary has most shorter strings
+MIN_SAMPLE_LETTERS = 4  # letters; every dictionary has most shorter strings
 MIN_LOGPROB = -20.0  # of a word of an ARPA file
 LARGE_TEXT = 1e6  # words; in so many, one or two uses are more often typos than words
 ENGLISH_CLITIC = re.compile(r"'(?:s|d|ll|re|ve)$")
@@ -50,8 +50,8 @@ class KnownWords:
         self.total = sum(self.counts.values())
         self.cased = 0 < sum(counts[form] for form in self.forms.values()) < self.total / 2
         self._counts_by_case = counts
-        telling = [word for word in self.counts if len(word) >= SHORTEST_TELLING]
-        common = heapq.nlargest(LANGUAGE_SAMPLE, telling, self.counts.__getitem__)
+        long_words = [word for word in self.counts if len(word) >= MIN_SAMPLE_LETTERS]
+        common = heapq.nlargest(LANGUAGE_SAMPLE, long_words, self.counts.__getitem__)
         self.language, self.dictionary = dictionary_for(list(filter(is_alphabetic, common)))
 
     def listed(self, word: str) -> float:

@@ -44,9 +44,8 @@ class NewWordModel:
     def logprobs(self, words: Sequence[str]) -> np.ndarray:
         """The log-probability that a word of text is each of these, which no list has."""
         spelt = Sequences.of([self.letters.vocab.encode([*word, EOS]) for word in words])
-        logprobs = np.add.reduceat(self.letters.logprobs(spelt), spelt.starts) + math.log(
-            NEW_WORD_RATE
-        )
+        logprobs = np.add.reduceat(self.letters.logprobs(spelt), spelt.starts)
+        logprobs += math.log(NEW_WORD_RATE)
         return np.logaddexp(logprobs, [self._formation_logprob(word) for word in words])
 
     def is_well_formed(self, word: str) -> bool:

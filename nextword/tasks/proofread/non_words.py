@@ -20,10 +20,10 @@ from nextword.tasks.proofread.word_judge import WordJudge, slot_for
 # The cost of its being a typo at all. A capital or a hyphen makes a new word likelier.
 TYPO_COST = {Role.PLAIN: 2.0, Role.PART: 4.0, Role.SHOUTED: 3.0, Role.OPENING: 4.0, Role.NAME: 4.0}
 MAX_EDIT_COST = {Role.SHOUTED: 8.0, Role.OPENING: 7.0, Role.NAME: 4.0}  # in what may be a name
-FARFETCHED = -6.0  # no correction is offered below this score
+MIN_OFFERED_SCORE = -6.0  # no correction is offered below this score
 MAX_CERTAIN_COST = 6.0  # of the edits
 EASY_EDIT_COST = 2.5  # the most for a correction that is uncommon, or among other unknown words
-OVERWHELMING = 8.0  # the score that a correction needs among other unknown words
+SCORE_AMONG_UNKNOWN = 8.0  # the score that a correction needs among other unknown words
 UNCOMMON = 2e-6  # a frequency
 # Words that were run together are surely two if the first or the second is this frequent.
 OPENS_PAIR, CLOSES_PAIR = 2e-3, 1e-2
@@ -50,7 +50,7 @@ def check_non_words(judge: WordJudge, words: Sequence[Word]) -> Iterator[NonWord
         slot_for(word, _permitted(judge, word, options[word.key]), TYPO_COST[word.role])
         for word in words
     ]
-    verdicts = [verdict[: MAX_CORRECTIONS + 1] for verdict in judge.rank(slots, FARFETCHED)]
+    verdicts = [verdict[: MAX_CORRECTIONS + 1] for verdict in judge.rank(slots, MIN_OFFERED_SCORE)]
     offered = [correction.word.lower() for verdict in verdicts for correction in verdict]
     typos = table.corpus_typos([*options, *offered])
     for word, slot, verdict in zip(words, slots, verdicts, strict=True):
@@ -67,9 +67,8 @@ def check_non_words(judge: WordJudge, words: Sequence[Word]) -> Iterator[NonWord
             if verdict and _may_be_name(judge, word, verdict[0].word.lower(), cost):
                 kind = "name"
             certain = kind == "non-word" and _is_certain(judge, word, verdict, cost)
-            yield NonWord(
-                word, Proposal(word.passage, slot.start, slot.stop, verdict, kind, certain), cost
-            )
+            proposal = Proposal(word.passage, slot.start, slot.stop, verdict, kind, certain)
+            yield NonWord(word, proposal, cost)
 
 
 def _permitted(judge: WordJudge, word: Word, options: Options) -> Options:
@@ -112,7 +111,7 @@ def _is_certain(judge: WordJudge, word: Word, verdict: Verdict, cost: float) -> 
         return False
     plain = unaccented(word.key)
     only_accents = unaccented(meant) == plain
-    if only_accents:  # people leave accents out on purpose, so no slip of the fingers is a rival
+    if only_accents:  # people leave accents out on purpose, so no typo is a rival
         verdict = [c for c in verdict if unaccented(c.word.lower()) == plain]
     scores = [correction.score for correction in verdict]
     if math.exp(scores[0] - np.logaddexp.reduce([0.0, *scores])) < CERTAIN:
@@ -127,7 +126,9 @@ def _is_certain(judge: WordJudge, word: Word, verdict: Verdict, cost: float) -> 
             return False
         if cost > EASY_EDIT_COST and known.frequency(meant) < UNCOMMON:
             return False
-        if _among_unknown(judge, word) and (cost > EASY_EDIT_COST or scores[0] < OVERWHELMING):
+        if _among_unknown(judge, word) and (
+            cost > EASY_EDIT_COST or scores[0] < SCORE_AMONG_UNKNOWN
+        ):
             return False
     # The other languages' lists lack too many inflections and compounds to go further.
     plainly_wrong = known.language == "en" and not known.new_words.is_well_formed(word.key)

@@ -16,11 +16,11 @@ from nextword.tasks.proofread.scoring import DICTIONARY_WEIGHT, Options
 NON_WORD_OPTIONS, REAL_WORD_OPTIONS = 20, 10
 MAX_CONTEXT_GAIN = 8.0  # what context may be expected to add to a real word's prior odds
 MAX_REAL_WORD_COST = 7.0
-SLIGHT_EDIT_COST = 4.5  # one ordinary slip
+SLIGHT_EDIT_COST = 4.5  # one ordinary typo
 UNLISTED_COST = 2.0  # of a correction that only the training text has
 NAME_COST = 2.0  # of a correction that would add a capital
 OWN_WORD_LOGPROB = -7.0  # the user's words are likely in the user's text
-NEVER = -60.0  # the log of a frequency of 0
+ZERO_LOGPROB = -60.0  # the log of a frequency of 0
 # A spelling that the dictionary lacks and the training text has n times is at most
 # (1 + n) ** ATTESTATION_POWER times as likely as a new word, unless those n are typos.
 ATTESTATION_POWER = 1.5
@@ -172,4 +172,4 @@ class OptionTable:
 
 
 def _log(frequency: float) -> float:
-    return math.log(frequency) if frequency else NEVER
+    return math.log(frequency) if frequency else ZERO_LOGPROB

@@ -4,11 +4,12 @@ import bisect
 import functools
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from nextword.console import log
 from nextword.models.base import Model
+from nextword.tasks.batching import batched
 from nextword.tasks.proofread.candidates import Candidates
 from nextword.tasks.proofread.error_model import ErrorModel
 from nextword.tasks.proofread.error_rate import ErrorRate
@@ -50,7 +51,7 @@ class Proofreader:
         error_model: ErrorModel | None = None,
     ) -> list[Finding]:
         """The findings in `text`, in order. `allow` adds the user's words to the dictionary."""
-        return Reading(self, threshold, allow, error_model).check(text)
+        return TextChecker(self, threshold, allow, error_model).check(text)
 
     def tune(self, pairs: Sequence[tuple[str, str]], allow: Iterable[str] = ()) -> ErrorModel:
         """An error model and a threshold that suit these (written, correct) pairs."""
@@ -65,7 +66,7 @@ class Proofreader:
         return ChineseChecker(self.judge, self.known)
 
 
-class Reading:
+class TextChecker:
     """One use of a proofreader, with its settings: on a text given in pieces, or on many texts.
 
     `markdown` says whether the text is Markdown, if that is known.
@@ -116,7 +117,7 @@ class Reading:
 
     def _find(self, text: str, passages: list[Passage]) -> list[Finding]:
         proofreader, findings = self.proofreader, list[Finding]()
-        for batch in _batches(passages):
+        for batch in batched(passages, BATCH_WORDS, lambda passage: len(passage.words)):
             for passage in batch:
                 findings += self.guard.exclude(text, passage)
                 self.table.protect_own_words(passage)
@@ -142,13 +143,3 @@ def _unless_indented(text: str, finding: Finding) -> Finding:
     if finding.corrections and INDENTED.match(line):
         return finding._replace(kind="indented", certain=False)
     return finding
-
-
-def _batches(passages: list[Passage]) -> Iterator[list[Passage]]:
-    batch, words = [], 0
-    for passage in passages:
-        batch.append(passage)
-        words += len(passage.words)
-        if words >= BATCH_WORDS or passage is passages[-1]:
-            yield batch
-            batch, words = [], 0

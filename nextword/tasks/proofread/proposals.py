@@ -27,7 +27,7 @@ class Proposal(NamedTuple):
         return self.verdict[0].score if self.verdict else -math.inf
 
     @property
-    def mends(self) -> bool:
+    def is_likely(self) -> bool:
         """Whether the best correction is likelier than what is written."""
         return self.score > 0 and self.kind != "name"
 

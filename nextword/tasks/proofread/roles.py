@@ -82,8 +82,8 @@ def _role(passage: Passage, at: int, known: KnownWords, shouted: bool) -> Role |
         titled = not TITLES.isdisjoint(recent if recent[-2:-1] == ["."] else recent[-2:])
         return Role.FULL_NAME if titled else Role.PLAIN
     if word[1:] != key[1:]:
-        is_slip = EXTRA_CAPITALS.fullmatch(word) and known.frequency(key) > FAMILIAR
-        return Role.MIXED if is_slip else None
+        is_typo = EXTRA_CAPITALS.fullmatch(word) and known.frequency(key) > FAMILIAR
+        return Role.MIXED if is_typo else None
     if _in_full_name(passage, at, known):
         return Role.FULL_NAME
     return Role.OPENING if passage.opens_sentence(at) and not known.is_name(key) else Role.NAME

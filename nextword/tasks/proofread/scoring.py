@@ -54,7 +54,7 @@ class Slot(NamedTuple):
     cost: float = 0.0  # of there being any error here
 
 
-class Scorer:
+class WindowScorer:
     """Scores short windows of text, so the work for one place does not grow with its passage."""
 
     def __init__(self, model: Model, before: int = BEFORE, after: int = AFTER) -> None:

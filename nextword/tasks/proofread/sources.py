@@ -8,7 +8,7 @@ from typing import BinaryIO, NamedTuple
 from nextword.console import progress
 from nextword.errors import UserError
 from nextword.tasks.proofread.findings import Finding, applicable, apply_fixes, by_part
-from nextword.tasks.proofread.proofreader import Reading
+from nextword.tasks.proofread.proofreader import TextChecker
 from nextword.tasks.proofread.rewriting import ExactFile, in_json_line
 from nextword.text.documents import Document, Source
 from nextword.text.documents.writing import with_field, write_documents
@@ -26,42 +26,36 @@ class Answer(NamedTuple):
     errors: list[Finding]
 
 
-def check_source(source: Source, reading: Reading) -> Iterator[Iterable[Answer]]:
+def check_source(source: Source, checker: TextChecker) -> Iterator[Iterable[Answer]]:
     """An answer for each line or record, in batches that never wait for more input."""
     if source.has_records:
         for documents in progress(source.records(), "batches"):
-            texts = [document.text for document in documents]
-            yield map(
-                Answer, (document.line for document in documents), texts, reading.check_each(texts)
-            )
+            numbers, texts = [own.line for own in documents], [own.text for own in documents]
+            yield map(Answer, numbers, texts, checker.check_each(texts))
         return
     first = 1
     for lines in _pieces(source.lines(), source.name):
-        findings = reading.check("".join(line + "\n" for line in lines))
-        yield map(
-            Answer,
-            itertools.count(first),
-            lines,
-            by_part(findings, [len(line) + 1 for line in lines]),
-        )
+        findings = checker.check("".join(line + "\n" for line in lines))
+        by_line = by_part(findings, [len(line) + 1 for line in lines])
+        yield map(Answer, itertools.count(first), lines, by_line)
         first += len(lines)
 
 
-def fix_text(file: ExactFile, reading: Reading, all: bool, output: BinaryIO) -> None:
+def fix_text(file: ExactFile, checker: TextChecker, all: bool, output: BinaryIO) -> None:
     """Write `file` with its corrections made."""
     for lines in _pieces(file.lines(), file.name):
         text = "".join(lines)
-        output.write(file.rewrite(text, applicable(reading.check(text), all)))
+        output.write(file.rewrite(text, applicable(checker.check(text), all)))
         output.flush()
 
 
 def fix_jsonl(
-    file: ExactFile, source: Source, reading: Reading, all: bool, output: BinaryIO
+    file: ExactFile, source: Source, checker: TextChecker, all: bool, output: BinaryIO
 ) -> None:
     """Write `file`, which holds the records of `source`, with their text field corrected."""
     lines, done = itertools.chain.from_iterable(file.lines()), 0
     for documents in source.records():
-        checked = reading.check_each(_field_values(documents, source))
+        checked = checker.check_each(_field_values(documents, source))
         for document, findings in zip(documents, checked, strict=True):
             *blank, line = itertools.islice(lines, document.line - done)
             fixes = in_json_line(line, source.field or "", applicable(findings, all))
@@ -71,12 +65,12 @@ def fix_jsonl(
     output.write(file.rewrite("".join(lines), []))
 
 
-def fix_table(source: Source, reading: Reading, all: bool, output: BinaryIO) -> None:
+def fix_table(source: Source, checker: TextChecker, all: bool, output: BinaryIO) -> None:
     """Write the rows of a CSV or Parquet file in its own format, with the text field corrected."""
     rows = []
     for documents in source.records():
         texts = _field_values(documents, source)
-        for row, text, findings in zip(documents, texts, reading.check_each(texts), strict=True):
+        for row, text, findings in zip(documents, texts, checker.check_each(texts), strict=True):
             fixed = apply_fixes(text, findings, all)
             rows.append(row if fixed == text else with_field(row, source.field or "", fixed))
     parquet_files = [source.path] if source.format == "parquet" else []
@@ -104,9 +98,8 @@ def _pieces(batches: Iterable[list[str]], name: str) -> Iterator[list[str]]:
             lines = held + batch[at : at + LINES]
             cut = len(lines)
             if not is_pipe(name) or at + LINES < len(batch):
-                cut = next(
-                    (n for n in range(cut, 0, -1) if ENDS_SENTENCE.search(lines[n - 1][-20:])), cut
-                )
+                ends = (n for n in range(cut, 0, -1) if ENDS_SENTENCE.search(lines[n - 1][-20:]))
+                cut = next(ends, cut)
             held = lines[cut:]
             yield lines[:cut]
     if held:

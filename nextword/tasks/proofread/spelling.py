@@ -1,5 +1,5 @@
-"""Misspellings in alphabetic text. Non-words are mended first. They show how often this writer
-errs, and real words are then judged in that light and in the mended context."""
+"""Misspellings in alphabetic text. Non-words are corrected first. They show how often this writer
+errs, and real words are then judged in that light and in the corrected context."""
 
 import math
 from collections import Counter
@@ -16,7 +16,7 @@ from nextword.tasks.proofread.word_judge import WordJudge
 
 LOWEST_RATE = 0.001
 CARELESS_RATE = 0.02
-# The dearest edits that --fix undoes for a writer who errs less often than that.
+# The costliest edits that --fix undoes for a writer who errs less often than that.
 CAREFUL_EDIT_COST, CAREFUL_EDIT_COST_IN_NAME = 3.5, 2.5
 CAREFUL_CERTAIN_SCORE = 5.0
 CAREFUL_MIN_SCORE = -3.0  # of a correction that is offered to such a writer
@@ -33,12 +33,12 @@ class SpellingChecker:
         self.names: set[str] = set()  # words that have had a capital inside a sentence
 
     def check(self, passages: Sequence[Passage]) -> list[Proposal]:
-        """Proposals, which may overlap. The passages' non-words are mended in place."""
+        """Proposals, which may overlap. The passages' non-words are corrected in place."""
         judge = self.judge
         by_passage = {passage: checkable_words(passage, judge.known) for passage in passages}
         words = [word for own in by_passage.values() for word in own]
         non_words = list(check_non_words(judge, list(self._uncommon(by_passage))))
-        errors = Counter(word.passage for word, proposal, _ in non_words if proposal.mends)
+        errors = Counter(word.passage for word, proposal, _ in non_words if proposal.is_likely)
         rates = {p: self.rate.after(p, errors[p], len(own)) for p, own in by_passage.items()}
         proposals = [
             found.proposal
@@ -52,7 +52,7 @@ class SpellingChecker:
         }
         split_words = list(check_split_words(judge, words, costs))
         for proposal in proposals:
-            if proposal.mends:
+            if proposal.is_likely:
                 proposal.passage.words[proposal.start] = proposal.verdict[0].word
         real_words = check_real_words(judge, words, costs)
         return [*proposals, *split_words, *real_words, *check_capitals(judge, words)]

@@ -1,6 +1,7 @@
 """Learn an error model and a threshold from pairs of written and corrected text."""
 
 import dataclasses
+import itertools
 import math
 import unicodedata
 from collections import Counter, defaultdict
@@ -10,10 +11,11 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from nextword.errors import UserError
+from nextword.tasks.nbest import unquoted
 from nextword.tasks.proofread.error_model import THRESHOLD, ErrorModel
 from nextword.tasks.proofread.findings import REPORT_ONLY, apply_fixes, by_part
 from nextword.tasks.proofread.passages import UNIT, is_alphabetic, is_chinese, normalise
-from nextword.tasks.proofread.proofreader import Proofreader, Reading
+from nextword.tasks.proofread.proofreader import Proofreader, TextChecker
 from nextword.tasks.proofread.spelling_rules import LONGEST_PIECE
 from nextword.text.reading import read_lines
 from nextword.text.tokenizers import pattern
@@ -22,6 +24,7 @@ Pair = tuple[str, str]  # as written, and correct
 THRESHOLDS = np.arange(-4, 12, 0.25).tolist()
 EDIT_DISCOUNT, EDIT_PRIOR = 0.75, 10  # P(edit) = (times made - discount) / (chances + prior)
 CONFUSION_DISCOUNT, CONFUSION_PRIOR = 0.5, 2
+MAX_EDITED_SHARE = 0.75  # of its letters; past this, a word was replaced and not misspelt
 
 
 def tune(proofreader: Proofreader, pairs: Sequence[Pair], allow: Iterable[str] = ()) -> ErrorModel:
@@ -30,14 +33,14 @@ def tune(proofreader: Proofreader, pairs: Sequence[Pair], allow: Iterable[str] =
     if all(written == correct for written, correct in pairs):
         raise UserError("no pair has an error in it; give lines of written⇥correct text")
     allow = [allow] if isinstance(allow, str) else list(allow)
-    pairs = list(dict.fromkeys(map(tuple, pairs)))  # type: ignore[arg-type]
+    pairs = list(dict.fromkeys((written, correct) for written, correct in pairs))
     halves = pairs[: len(pairs) // 2], pairs[len(pairs) // 2 :]
     outcomes: list[tuple[float, bool]] = []
     for held_out, rest in (halves, halves[::-1]):
         errors = learn(rest)
         # The correct sides are checked too, so that changing good text is paid for.
         for cases in (held_out, [(correct, correct) for _, correct in held_out]):
-            outcomes += _outcomes(Reading(proofreader, THRESHOLDS[0], allow, errors), cases)
+            outcomes += _outcomes(TextChecker(proofreader, THRESHOLDS[0], allow, errors), cases)
     mistakes = sum(_distance(written, correct) for written, correct in pairs)
 
     def f1(threshold: float) -> float:
@@ -48,18 +51,16 @@ def tune(proofreader: Proofreader, pairs: Sequence[Pair], allow: Iterable[str] =
     return dataclasses.replace(learn(pairs), threshold=threshold)
 
 
-def _outcomes(reading: Reading, pairs: Sequence[Pair]) -> Iterator[tuple[float, bool]]:
+def _outcomes(checker: TextChecker, pairs: Sequence[Pair]) -> Iterator[tuple[float, bool]]:
     """Each suggestion's score, and whether it brings its line closer to the correct one."""
     texts = [written + "\n\n" for written, _ in pairs]
-    checked = by_part(reading.check("".join(texts)), list(map(len, texts)))
+    checked = by_part(checker.check("".join(texts)), list(map(len, texts)))
     for (written, correct), findings in zip(pairs, checked, strict=True):
         for finding in findings:
             if finding.corrections and finding.kind not in (*REPORT_ONLY, "capital"):
                 fixed = apply_fixes(written, [finding], all=True)
-                yield (
-                    finding.corrections[0].score,
-                    _distance(fixed, correct) < _distance(written, correct),
-                )
+                is_closer = _distance(fixed, correct) < _distance(written, correct)
+                yield finding.corrections[0].score, is_closer
 
 
 def learn(pairs: Sequence[Pair]) -> ErrorModel:
@@ -99,23 +100,21 @@ def _confusions(written: str, correct: str) -> Iterator[Pair]:
             pair = typed[edit.src_pos], meant[edit.dest_pos]
             if all(map(is_chinese, pair)) or (
                 all(map(is_alphabetic, pair))
-                and Levenshtein.distance(*pair) <= max(map(len, pair)) * 0.75
+                and Levenshtein.distance(*pair) <= max(map(len, pair)) * MAX_EDITED_SHARE
             ):
                 yield pair
 
 
 def _edits(typed: str, meant: str) -> Iterator[Pair]:
     """Each differing stretch, alone and with a letter of context on either side."""
-    for operation, start, stop, typed_start, typed_stop in Levenshtein.opcodes(
-        meant, typed
-    ).as_list():
-        for left, right in ((0, 0), (1, 0), (0, 1), (1, 1)) if operation != "equal" else ():
-            edit = (
-                typed[typed_start - left : typed_stop + right],
-                meant[start - left : stop + right],
-            )
-            if edit[1] and max(map(len, edit)) <= LONGEST_PIECE:
-                yield edit
+    for tag, start, stop, typed_start, typed_stop in Levenshtein.opcodes(meant, typed).as_list():
+        if tag == "equal":
+            continue
+        for left, right in itertools.product((0, 1), repeat=2):
+            written = typed[typed_start - left : typed_stop + right]
+            intended = meant[start - left : stop + right]
+            if intended and max(len(written), len(intended)) <= LONGEST_PIECE:
+                yield written, intended
 
 
 def _distance(text: str, other: str) -> int:
@@ -131,7 +130,7 @@ def read_pairs(name: str, encoding: str = "utf-8") -> list[Pair]:
     pairs = []
     for number, line in enumerate(read_lines(name, encoding), 1):
         line = unicodedata.normalize("NFC", line).strip()
-        sides = [" ".join(_unquoted(side).split()) for side in line.split("\t")]
+        sides = [" ".join(unquoted(side).split()) for side in line.split("\t")]
         if len(sides) == 2:
             pairs.append((sides[0], sides[1]))
         elif line:
@@ -139,9 +138,3 @@ def read_pairs(name: str, encoding: str = "utf-8") -> list[Pair]:
                 f"{name}, line {number}: expected the text as written, a tab, and its correction"
             )
     return pairs
-
-
-def _unquoted(cell: str) -> str:
-    """Spreadsheets quote whole cells. A side that merely holds quotation marks is left as it is."""
-    quoted = pattern(r'"((?:[^"]|"")*)"').fullmatch(cell)
-    return quoted[1].replace('""', '"') if quoted else cell

@@ -12,35 +12,26 @@ from nextword.tasks.words.lexicon import Lexicon, SpelledLexicon
 from nextword.tasks.words.next_word import NextToken, NextWord
 from nextword.tasks.words.search import NextSpelledWord
 
-__all__ = [
-    "Lexicon",
-    "NextWord",
-    "SpelledLexicon",
-    "lexicon",
-    "next_words",
-    "token_lexicon",
-]
+__all__ = ["Lexicon", "NextWord", "SpelledLexicon", "lexicon", "next_words", "token_lexicon"]
 
-_TOKENS: weakref.WeakKeyDictionary[Model, Lexicon] = weakref.WeakKeyDictionary()
-_WORDS: weakref.WeakKeyDictionary[Model, Lexicon] = weakref.WeakKeyDictionary()
+_LEXICONS: weakref.WeakKeyDictionary[Model, dict[type, Lexicon]] = weakref.WeakKeyDictionary()
 
 
 def token_lexicon(model: Model) -> Lexicon:
     """A lexicon in which each token counts as a word, even if it is only a character."""
-    found = _TOKENS.get(model)
-    if found is None:
-        found = _TOKENS[model] = Lexicon(model.vocab, model.tokenizer)
-    return found
+    return _cached(model, Lexicon)
 
 
 def lexicon(model: Model) -> Lexicon:
     """The model's whole words."""
-    if not model.tokenizer.spells_words:
-        return token_lexicon(model)
-    found = _WORDS.get(model)
-    if found is None:
-        found = _WORDS[model] = SpelledLexicon(model.vocab, model.tokenizer)
-    return found
+    return _cached(model, SpelledLexicon if model.tokenizer.spells_words else Lexicon)
+
+
+def _cached(model: Model, kind: type[Lexicon]) -> Lexicon:
+    made = _LEXICONS.setdefault(model, {})
+    if kind not in made:
+        made[kind] = kind(model.vocab, model.tokenizer)
+    return made[kind]
 
 
 def next_words(
