@@ -48,6 +48,10 @@ def lm(settings: Settings, layers: Layers) -> Network:
     words = [paddle.static.data(name, [-1, -1], "int64") for name in names]
 
     x = layers.embedding(paddle.stack(words, axis=-1)).reshape([-1, context * settings.embedding])
+    if settings.hashed_order > 1 and context > 1:
+        x = paddle.concat(
+            [x, layers.hashed_ngrams(words).reshape([-1, settings.hashed_embedding])], axis=1
+        )
     for layer in range(settings.layers):
         x = layers.linear(f"layer{layer}", x, settings.hidden)
         x = F.relu(x) if settings.activation == "relu" else F.sigmoid(x)
@@ -73,7 +77,7 @@ def train(settings: Settings = Settings()) -> Path:
         settings = run.plan(batches, defaults, lm)
 
         with new_program() as (main, startup):
-            layers = Layers(settings, len(corpus.vocab), "train")
+            layers = Layers(settings, corpus.vocab, "train")
             network = lm(settings, layers)
             loss = SoftmaxLoss(settings, network, layers, batches.counts)
             optimizer = Optimizer(settings)
@@ -82,14 +86,14 @@ def train(settings: Settings = Settings()) -> Path:
 
         executor = Executor(settings.device)
         executor.initialize(startup, settings.seed)
-        run.start(executor, main, layers, network)
+        replicas = run.start(executor, layers, network, inference_model)  # one for each core
 
         for epoch in run.epochs():
             for step in epoch:
-                results = executor.run(main, loss.feed(step) | optimizer.feed(step), loss.fetches)
-                optimizer.decay_embeddings(executor, step)
+                results = replicas.run(main, loss.feeds(step), loss.fetches)
+                optimizer.update(replicas, step)
                 run.record(*results)
-            run.validate_and_save(inference_model)
+            run.validate_and_save()
     return run.folder
 
 
@@ -117,6 +121,12 @@ def defaults(settings: Settings, corpus: Corpus, epochs: float | None) -> dict[s
         dropout=dropout_for(corpus, epochs),
         learning_rate=round(0.005 * scale, 5),
         table_rate=round((0.15 if tokens > 5e5 else 0.07) * scale, 3),
+        hashed_order=1,
+        hashed_buckets=65521,
+        hashed_embedding=48,
+        hashed_rate=0.1,
+        hashed_dropout=0.0,
+        hashed_decay=0.0,
         weight_decay=0.1,
         table_decay=0.0,
     )

@@ -21,7 +21,7 @@ from nextword.training.layers import Layers, Network
 from nextword.training.loss import SoftmaxLoss
 from nextword.training.optimizer import Optimizer
 from nextword.training.run import open_run
-from nextword.training.settings import TUTORIAL, TrainSettings, architecture
+from nextword.training.settings import MAX_HASHED_ORDER, TUTORIAL, TrainSettings, architecture
 
 SHORTCUT_SCALE = 4.0  # brings the embeddings up to the size of the recurrent layer's output
 SLOW_UNIT_GATE = 3.5  # an update gate of sigmoid(3.5) = 0.97 remembers about 30 words
@@ -59,12 +59,18 @@ def lm(settings: Settings, layers: Layers) -> Network:
     """Word → embedding → recurrent layers → the vector that predicts the next word."""
     parts = 2 if settings.cell == "lstm" else 1  # an LSTM's hidden state is h and c
     words = paddle.static.data("words", [-1, -1], "int64")  # [steps, rows]
-    memory = paddle.static.data("memory", [-1, settings.layers * parts * settings.hidden])
-    states, next_states = paddle.split(memory, settings.layers * parts, axis=1), []
+    # The hidden state: each layer's, then the last few words if n-grams are embedded.
+    sizes = [settings.hidden] * settings.layers * parts + [1] * (settings.hashed_order - 1)
+    memory = paddle.static.data("memory", [-1, sum(sizes)])
+    states, next_states, last_words = paddle.split(memory, sizes, axis=1), [], []
 
-    x = embedded = layers.embedding(words)  # [steps, rows, embedding]
+    x = layers.embedding(words)  # [steps, rows, embedding]
+    if settings.hashed_order > 1:
+        context, last_words = layers.context(words, states[settings.layers * parts :])
+        x = paddle.concat([x, layers.hashed_ngrams(context)], axis=2)
     if settings.shortcut:
         x = embedded = x * SHORTCUT_SCALE
+    inputs = x.shape[-1]
     for layer in range(settings.layers):
         x = layers.dropout(x, settings.dropout)
         state = states[layer * parts : (layer + 1) * parts]
@@ -73,13 +79,13 @@ def lm(settings: Settings, layers: Layers) -> Network:
     hidden = layers.dropout(x, settings.dropout).reshape([-1, settings.hidden])
 
     if settings.shortcut:
-        embedded = layers.dropout(embedded, settings.dropout).reshape([-1, settings.embedding])
+        embedded = layers.dropout(embedded, settings.dropout).reshape([-1, embedded.shape[-1]])
         hidden = paddle.concat([hidden, embedded], axis=1)
     if hidden.shape[1] != settings.output_width:
         hidden = layers.linear("projection", hidden, settings.output_width)
     elif settings.cell == "gru" and settings.tied and settings.layers == 1:
-        layers.offsets.update(slow_units(settings.hidden))
-    return Network([words], hidden, memory, paddle.concat(next_states, axis=1))
+        layers.offsets.update(slow_units(settings.hidden, inputs))
+    return Network([words], hidden, memory, paddle.concat(next_states + last_words, axis=1))
 
 
 def train(settings: Settings = Settings()) -> Path:
@@ -94,12 +100,13 @@ def train(settings: Settings = Settings()) -> Path:
             steps=settings.window,
             passage=settings.passage,
             stride=settings.stride,
+            context=MAX_HASHED_ORDER,
             seed=settings.seed,
         )
         settings = run.plan(batches, defaults, lm)
 
         with new_program() as (main, startup):
-            layers = Layers(settings, len(corpus.vocab), "train")
+            layers = Layers(settings, corpus.vocab, "train")
             network = lm(settings, layers)
             loss = SoftmaxLoss(settings, network, layers, batches.counts)
             optimizer = Optimizer(settings)
@@ -108,19 +115,17 @@ def train(settings: Settings = Settings()) -> Path:
 
         executor = Executor(settings.device)
         executor.initialize(startup, settings.seed)
-        run.start(executor, main, layers, network)
+        replicas = run.start(executor, layers, network, inference_model)  # one for each core
+        fetches = [network.next_memory, *loss.fetches]
 
         for epoch in run.epochs():
             for step in epoch:
-                feed = loss.feed(step) | optimizer.feed(step)
                 # Truncated BPTT: each row goes on from its last hidden state, unless it is reset.
-                feed["memory"] = run.memory * ~step.batch.reset[:, None]
-                run.memory, *results = executor.run(
-                    main, feed, [network.next_memory, *loss.fetches]
-                )
-                optimizer.decay_embeddings(executor, step)
+                feeds = loss.feeds(step, memory=run.memory * ~step.batch.reset[:, None])
+                run.memory, *results = replicas.run(main, feeds, fetches)
+                optimizer.update(replicas, step)
                 run.record(*results)
-            run.validate_and_save(inference_model)
+            run.validate_and_save()
     return run.folder
 
 
@@ -157,6 +162,12 @@ def defaults(settings: Settings, corpus: Corpus, epochs: float | None) -> dict[s
         dropout=dropout_for(corpus, epochs),
         learning_rate=round(0.005 * scale * min(1, 256 / width) ** 0.5, 5),
         table_rate=round((0.24 if short_run else 0.18) * scale / min(repeats, 4) ** 0.5, 3),
+        hashed_order=1,
+        hashed_buckets=65521,
+        hashed_embedding=48,
+        hashed_rate=0.1,
+        hashed_dropout=0.0,
+        hashed_decay=0.0,
         weight_decay=0.1,
         table_decay=round(0.7 / repeats, 3) if short_run else 0.0,
     )
@@ -168,13 +179,13 @@ def default_epochs(tokens: int) -> int:
     return min(6, max(1, round((1.2e6 / tokens) ** 0.7)))
 
 
-def slow_units(width: int) -> dict[str, np.ndarray]:
+def slow_units(width: int, inputs: int) -> dict[str, np.ndarray]:
     """Initialise a quarter of a GRU's units as moving averages of the recent words' embeddings.
 
     Through the tied embeddings they favour recent words and their like, which one epoch is too
     short to learn. The gates are stacked in the order reset, update, candidate.
     """
-    bias, weight = np.zeros(3 * width), np.zeros((3 * width, width))
+    bias, weight = np.zeros(3 * width), np.zeros((3 * width, inputs))
     slow = np.arange(width // 4)
     bias[width + slow] = weight[2 * width + slow, slow] = SLOW_UNIT_GATE
     return {"layer0.bias_ih": bias, "layer0.weight_ih": weight}

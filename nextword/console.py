@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import functools
+import gc
 import io
 import json
 import logging
@@ -75,6 +76,7 @@ def command(main: Callable[[], None]) -> Callable[[], None]:
             _fail("out of memory; use less text, a smaller vocabulary or a smaller model")
         except KeyboardInterrupt as stop:
             sys.exit(128 + (stop.args[0] if stop.args else signal.SIGINT))
+        gc.freeze()  # or the interpreter's last collections take 0.4 s over Paddle's objects
 
     return run
 

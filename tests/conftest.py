@@ -14,6 +14,7 @@ hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, m
 hypothesis.settings.load_profile("quick")
 
 SMALL = dict(hidden=24, embedding=24, passes=2, batch_size=8, learning_rate=0.03)
+HASHED = dict(hashed_order=3, hashed_buckets=101, hashed_embedding=8, hashed_dropout=0.1)
 SOUNDS = {"cat": "purrs", "dog": "barks", "owl": "hoots", "cow": "moos", "bee": "hums"}
 
 
@@ -78,7 +79,9 @@ def trained(corpus, tmp_path_factory):
             dict(layers=2, embedding=16, tied=False, samples=0, passes=3, dropout=0.0),
         ),
         "shortcut": (lm_rnn, dict(shortcut=True, embedding=16, learning_rate=0.01)),
+        "hashed": (lm_rnn, HASHED | dict(replicas=2)),
         "ngram": (lm_ngram, dict(batch_size=64, learning_rate=0.005)),
+        "hashed-ngram": (lm_ngram, HASHED | dict(batch_size=64, learning_rate=0.005)),
         "bigram": (lm_ngram, dict(order=2, layers=2, activation="sigmoid", batch_size=64)),
     }
 
@@ -121,6 +124,8 @@ def models(trained, corpus, tmp_path_factory):
         "onnx-lstm": lambda out: export(out, "lstm"),
         "onnx-untied": lambda out: export(out, "untied"),
         "onnx-shortcut": lambda out: export(out, "shortcut"),
+        "onnx-hashed": lambda out: export(out, "hashed"),
+        "onnx-int8-hashed": lambda out: export(out, "hashed", int8=True),
         "onnx-ngram": lambda out: export(out, "ngram"),
         "onnx-int8-ngram": lambda out: export(out, "ngram", int8=True),
         "onnx-int8": lambda out: export(out, "gru", int8=True),

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from conftest import SMALL
+from conftest import HASHED, SMALL
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -10,45 +10,48 @@ import data_util
 import lm_ngram
 import lm_rnn
 from nextword.engine.executor import Executor, new_program
+from nextword.engine.replicas import Replicas
 from nextword.models.base import Sequences
+from nextword.models.neural import contexts
 from nextword.store.load import open_model
 from nextword.store.manifest import find_model, read_record
 from nextword.tasks.score import evaluate
 from nextword.text.corpus import Batch
-from nextword.training.layers import Layers, parameters
+from nextword.training.layers import Layers
 from nextword.training.loss import SoftmaxLoss
 from nextword.training.optimizer import Optimizer
 from nextword.training.sampler import Sampler
 from nextword.training.schedule import Step, average_weight, learning_rate_scale, revised_total
 
 LINE = "the big owl never hoots at night <eos>".split()
+NETWORKS = ["gru", "lstm", "untied", "shortcut", "hashed", "ngram", "hashed-ngram"]
 
 
 class Trainer:
     """A script's training program, to run a step at a time."""
 
-    def __init__(self, lm, settings, counts):
+    def __init__(self, lm, settings, vocab, counts):
         with new_program() as (self.main, startup):
-            layers = Layers(settings, len(counts), "train")
+            layers = Layers(settings, vocab, "train")
             self.network = lm(settings, layers)
             self.loss = SoftmaxLoss(settings, self.network, layers, counts)
             self.optimizer = Optimizer(settings)
             self.optimizer.minimize(self.loss)
         self.executor = Executor()
         self.executor.initialize(startup, 1)
-        self.names = [name for name in parameters(self.main) if ":" not in name]
+        self.replicas = Replicas(self.executor, settings.replicas)
+        self.names = [name for name in self.executor.parameters if ":" not in name]
 
     def snapshot(self):
-        return self.executor.read(list(parameters(self.main)))
+        return self.executor.read(self.executor.parameters)
 
     def step(self, batch, number, total, per_epoch=16):
-        step = Step(number, total, per_epoch, batch, batch)
-        feed = self.loss.feed(step) | self.optimizer.feed(step)
+        step, memory = Step(number, total, per_epoch, batch, batch), None
         if self.network.memory is not None:
-            feed["memory"] = np.zeros((len(batch.reset), self.network.memory.shape[1]), "f")
-        [loss] = self.executor.run(self.main, feed, [self.loss.value])
-        self.optimizer.decay_embeddings(self.executor, step)
-        return float(loss)
+            memory = np.zeros((len(batch.reset), self.network.memory.shape[1]), "f")
+        [loss] = self.replicas.run(self.main, self.loss.feeds(step, memory), [self.loss.value])
+        self.optimizer.update(self.replicas, step)
+        return float(loss.sum())
 
 
 def sigmoid(x):
@@ -72,9 +75,21 @@ def linear(w, name, x):
     return x @ w[f"{name}.weight"] + w[f"{name}.bias"]
 
 
+def hashed(w, s, history):
+    """The embedding of the n-grams that end the history, whose first token is `<eos>`."""
+    bucket, total = history[-1], 0
+    for back in range(2, s["hashed_order"] + 1):
+        bucket = (bucket * 1_000_003 + history[max(0, len(history) - back)]) % s["hashed_buckets"]
+        total = total + w["hashed"][bucket]
+    return total
+
+
 def recurrent(w, s, history):
     cell = {"gru": gru, "lstm": lstm}[s["cell"]]
-    outputs = read = w["embedding"][history] * (4 if s["shortcut"] else 1)
+    read = w["embedding"][history]
+    if "hashed" in w:
+        read = np.hstack([read, [hashed(w, s, history[: at + 1]) for at in range(len(history))]])
+    outputs = read = read * (4 if s["shortcut"] else 1)
     for layer in range(s["layers"]):
         h = c = np.zeros(s["hidden"])
         inputs, outputs = outputs, []
@@ -87,6 +102,8 @@ def recurrent(w, s, history):
 
 def feed_forward(w, s, history):
     x = w["embedding"][(history[:1] * s["order"] + history)[1 - s["order"] :]].ravel()
+    if "hashed" in w:
+        x = np.append(x, hashed(w, s, history))
     for layer in range(s["layers"]):
         x = linear(w, f"layer{layer}", x)
         x = np.maximum(x, 0) if s["activation"] == "relu" else sigmoid(x)
@@ -94,7 +111,7 @@ def feed_forward(w, s, history):
     return 0.4 * (x - x.mean()) / np.sqrt(x.var() + 1e-5)
 
 
-@pytest.mark.parametrize("name", ["gru", "lstm", "untied", "shortcut", "ngram", "bigram"])
+@pytest.mark.parametrize("name", [*NETWORKS, "bigram"])
 def test_the_saved_programs_compute_the_equations(trained, name):
     folder = find_model(trained(name))
     model, w = open_model(folder), dict(np.load(folder / "weights.npz"))
@@ -113,22 +130,23 @@ def test_the_saved_programs_compute_the_equations(trained, name):
     assert np.allclose(model.logprobs(Sequences.of([ids])), chosen, atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["gru", "lstm", "untied", "shortcut", "ngram"])
+@pytest.mark.parametrize("name", NETWORKS)
 def test_a_saved_model_scores_as_it_did_in_training(trained, corpus, name):
     folder = find_model(trained(name))
     model, manifest = open_model(folder), read_record(folder / "model.json")
     module = lm_rnn if manifest["kind"] == "rnn" else lm_ngram
-    settings = module.Settings(train=corpus, **manifest["settings"] | dict(dropout=0.0))
+    plain = dict(dropout=0.0, hashed_dropout=0.0, replicas=1)
+    settings = module.Settings(train=corpus, **manifest["settings"] | plain)
     valid = data_util.load_corpus(settings).valid
     assert evaluate(model, valid).perplexity == pytest.approx(
         manifest["scores"]["validation"]["perplexity"]
     )
 
-    trainer = Trainer(module.lm, settings, model.vocab.counts.astype(float))
+    trainer = Trainer(module.lm, settings, model.vocab, model.vocab.counts.astype(float))
     trainer.executor.write(dict(np.load(folder / "weights.npz")))
-    ids = model.vocab.encode(LINE)
-    padded = np.array([model.vocab.eos] * model.context + ids.tolist())
-    inputs = np.stack([padded[at : at + len(ids), None] for at in range(model.context)])
+    ids, context = model.vocab.encode(LINE * 2), 4  # the second sentence follows as in a stream
+    padded = np.array([model.vocab.eos] * context + ids.tolist())
+    inputs = contexts(padded[:-1, None], context, model.vocab.eos)
     batch = Batch(inputs, ids[:, None], np.ones((len(ids), 1), bool), np.ones(1, bool))
     cost = -model.logprobs(Sequences.of([ids])).mean()
     assert trainer.step(batch, 0, 10) == pytest.approx(cost, abs=1e-4)
@@ -166,10 +184,12 @@ def test_the_sampler_knows_each_words_chance_of_being_a_candidate():
 def one_step(corpus, steps=1, **changes):
     """Weights before and after each step of a small n-gram network, on the same first batch."""
     plain = dict(samples=0, schedule="constant", weight_decay=0.0, learning_rate=0.01)
+    plain |= dict(hashed_order=1, replicas=2)
     settings = lm_ngram.Settings(train=corpus, **SMALL | plain | changes)
     settings = settings.with_defaults(settings.default_architecture())
-    batches = data_util.train_data(data_util.load_corpus(settings), "windows", 8, 1, context=4)
-    trainer = Trainer(lm_ngram.lm, settings, batches.counts)
+    text = data_util.load_corpus(settings)
+    batches = data_util.train_data(text, "windows", 8, 1, context=4)
+    trainer = Trainer(lm_ngram.lm, settings, text.vocab, batches.counts)
     history = [trainer.snapshot()]
     for step in range(steps):
         trainer.step(next(batches.read(0, 0)), step, steps)
@@ -215,6 +235,14 @@ def test_table_decay_shrinks_the_tables_by_its_exponential_in_each_epoch(corpus,
         history[-1]["embedding"], np.exp(-0.5 * steps / 16) * history[0]["embedding"]
     )
     assert np.array_equal(history[-1]["bias"], history[0]["bias"])
+
+
+def test_only_the_hashed_rows_in_use_move_and_all_of_them_decay(corpus):
+    how = HASHED | dict(hashed_dropout=0.0, hashed_rate=0.1, hashed_decay=0.0)
+    _, (before, after) = one_step(corpus, **how)
+    assert not before["hashed"].any() and 0 < after["hashed"].any(1).sum() <= 8 * 2
+    _, (_, decayed) = one_step(corpus, **how | dict(hashed_decay=16.0))
+    assert np.allclose(decayed["hashed"], after["hashed"] / np.e)
 
 
 def test_a_quarter_of_a_new_gru_follows_the_mean_of_the_last_words(corpus):

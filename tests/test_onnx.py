@@ -9,7 +9,7 @@ from conftest import farm
 import nextword
 
 
-@pytest.mark.parametrize("name", ["gru", "lstm", "untied", "shortcut", "ngram"])
+@pytest.mark.parametrize("name", ["gru", "lstm", "untied", "shortcut", "hashed", "ngram"])
 def test_an_export_scores_as_its_source_does(models, name):
     text = farm(9, 3).replace("\n", " <eos> ")
     source, export = (nextword.load(models(n)).score(text) for n in (name, f"onnx-{name}"))
@@ -18,7 +18,9 @@ def test_an_export_scores_as_its_source_does(models, name):
         onnx.checker.check_model(file, full_check=True)
 
 
-@pytest.mark.parametrize("names", [("gru", "onnx-int8"), ("ngram", "onnx-int8-ngram")])
+@pytest.mark.parametrize(
+    "names", [("gru", "onnx-int8"), ("hashed", "onnx-int8-hashed"), ("ngram", "onnx-int8-ngram")]
+)
 def test_int8_costs_under_one_percent(models, names):
     source, export = (nextword.load(models(n)).eval(farm(200, 3)) for n in names)
     assert export.perplexity == pytest.approx(source.perplexity, rel=0.01)

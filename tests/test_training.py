@@ -3,14 +3,13 @@ import json
 import os
 import shutil
 import signal
-import threading
 import time
 from pathlib import Path
 
 import filelock
 import numpy as np
 import pytest
-from conftest import SMALL, SOUNDS, farm
+from conftest import HASHED, SMALL, SOUNDS, farm
 
 import lm_ngram
 import lm_rnn
@@ -18,7 +17,8 @@ import nextword
 from nextword import UserError
 from nextword.console import STOP_SIGNALS, parse_settings
 from nextword.engine import paddle
-from nextword.engine.executor import choose_gpu, parallel_jobs
+from nextword.engine.executor import choose_gpu
+from nextword.engine.replicas import available_replicas
 from nextword.store.load import open_model
 from nextword.store.manifest import find_model
 from nextword.training.folder import read_checkpoint
@@ -77,6 +77,7 @@ def test_the_seed_decides_the_model_and_each_run_gets_a_folder(corpus, trained):
     ("module", "changes"),
     [
         (lm_rnn, dict(passes=4, dropout=0.2, cell="lstm", average=0.9)),
+        (lm_rnn, HASHED | dict(passes=4, replicas=2)),
         (lm_ngram, dict(passes=4, batch_size=128, optimizer="adagrad", samples=0)),
     ],
 )
@@ -96,6 +97,33 @@ def test_a_stopped_run_resumes_to_the_same_model(corpus, monkeypatch, module, ch
     assert record(folder)["scores"] == record(whole)["scores"]
     with pytest.raises(UserError, match="no unfinished run"):
         train(corpus, module, resume=True, **changes)
+
+
+@pytest.mark.parametrize(
+    ("module", "changes"),
+    [
+        (lm_rnn, HASHED | dict(samples=3, dropout=0.2)),
+        (lm_rnn, dict(layout="sentences", cell="lstm", clip=0.5, error_rate=True)),
+        (lm_ngram, HASHED | dict(samples=0, batch_size=64)),
+    ],
+)
+def test_the_number_of_replicas_changes_only_the_rounding(corpus, module, changes):
+    same = changes | dict(steps=20, learning_rate=0.003)
+    one, three = (find_model(train(corpus, module, replicas=n, **same)) for n in (1, 3))
+    with np.load(one / "weights.npz") as expected, np.load(three / "weights.npz") as found:
+        for name in expected:
+            assert np.allclose(found[name], expected[name], atol=1e-3), name
+
+
+def test_scores_do_not_depend_on_the_cores_that_share_them(corpus, monkeypatch):
+    monkeypatch.setattr("nextword.engine.replicas.THREADS", 3)
+    Path("test.txt").write_text(text := farm(2, seed=5))
+    folder = train(corpus, test="test.txt", valid="test.txt", **HASHED)
+    model = nextword.load(folder)
+    for score in record(folder)["scores"].values():
+        assert score["perplexity"] == pytest.approx(model.eval(text).perplexity, rel=1e-4)
+        as_stream = model.eval(text, stream=True).perplexity
+        assert score["stream_perplexity"] == pytest.approx(as_stream, rel=1e-4)
 
 
 def test_resuming_needs_the_same_text_and_settings(corpus, trained):
@@ -287,10 +315,9 @@ def test_a_run_never_replaces_its_input_or_a_file_of_the_users(corpus, trained):
         train(corpus, out="run", overwrite=True)
 
 
-def test_each_worker_takes_its_own_gpu_and_scores_one_text_at_a_time(monkeypatch):
+def test_each_worker_takes_its_own_gpu_and_runs_one_replica_on_it(monkeypatch):
     monkeypatch.setattr(paddle.device, "is_compiled_with_cuda", lambda: True)
     monkeypatch.setattr(paddle.device.cuda, "device_count", lambda: 4)
     monkeypatch.setenv("FLAGS_selected_gpus", "2")
     assert (choose_gpu("auto"), choose_gpu("cpu")) == (2, None)
-    with parallel_jobs(3, "gpu") as pool:
-        assert len(set(pool.map(lambda _: time.sleep(0.02) or threading.get_ident(), "abc"))) == 1
+    assert available_replicas("gpu") == 1

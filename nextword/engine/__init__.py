@@ -17,6 +17,7 @@ from nextword.errors import UserError
 from nextword.resources import cores
 
 Value: TypeAlias = Any  # a tensor in a static program
+Tensor: TypeAlias = Any  # one that holds data, on its device
 
 MAX_THREADS = 8  # the matrix products are too small to gain from more
 THREADS = cores() if "OMP_NUM_THREADS" in os.environ else min(cores(), MAX_THREADS)
@@ -29,6 +30,8 @@ def _environment() -> dict[str, str]:
         "GLOG_minloglevel": "3",
         # Run ops in order on the calling thread: faster for small ops, and repeatable.
         "FLAGS_enable_pir_in_executor_trace_run": "1",
+        # Keep each op's result for the next run. Freeing them takes a thread, and page faults.
+        "FLAGS_eager_delete_tensor_gb": "-1",
         # On a GPU, these gradients are otherwise summed in whatever order threads finish.
         "FLAGS_embedding_deterministic": "1",
         "FLAGS_cudnn_deterministic": "1",

@@ -4,12 +4,11 @@ import contextlib
 import os
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
-from nextword.engine import THREADS, Value, paddle, private
+from nextword.engine import Tensor, Value, paddle, private
 from nextword.errors import UserError
 
 ASSIGNED_GPUS = "FLAGS_selected_gpus"  # how Paddle's launcher gives each worker its card
@@ -44,32 +43,16 @@ def new_program() -> Iterator[tuple[Any, Any]]:
             yield main, startup
 
 
-@contextlib.contextmanager
-def parallel_jobs(jobs: int, device: str) -> Iterator[ThreadPoolExecutor]:
-    """Threads for jobs that each have their own Executor, with the cores shared out among them.
-
-    Only Paddle's matrix products use several cores, so this is faster than one job at a time. On a
-    GPU the jobs take turns, since all threads would share one cuDNN handle.
-    """
-    at_once = max(1, jobs) if choose_gpu(device) is None else 1
-    try:
-        with ThreadPoolExecutor(
-            at_once, initializer=private.set_threads, initargs=(max(1, THREADS // at_once),)
-        ) as pool:
-            yield pool
-    finally:
-        private.set_threads(THREADS)
-
-
 class Executor:
     """A `paddle.static.Executor` with a scope of its own, which holds the parameters by name."""
 
     def __init__(self, device: str = "cpu") -> None:
-        gpu = choose_gpu(device)
+        self.device, gpu = device, choose_gpu(device)
         paddle.enable_static()
         self.place = paddle.CPUPlace() if gpu is None else paddle.CUDAPlace(gpu)
         self._executor, self._scope = paddle.static.Executor(self.place), paddle.static.Scope()
         self._prepared: dict[Any, Any] = {}
+        self._variables: list[str] = []  # that the startup program made
         self._lock = threading.Lock() if gpu is None else PADDLE_GLOBALS  # one cuDNN handle
 
     def run(self, program: Any, feed: dict = {}, fetch: Sequence[Value] = ()) -> list[np.ndarray]:
@@ -79,13 +62,27 @@ class Executor:
                 prepared = private.prepare(self._executor, self._scope, program, feed, fetch)
                 self._prepared.setdefault(program, prepared)
         with self._lock:  # a run keeps its tensors in the scope
-            return private.run_prepared(self._prepared[program], self.place, self._scope, feed)
+            results = private.run_prepared(self._prepared[program], self.place, self._scope, feed)
+            return [np.array(result) for result in results]
+
+    def replica(self) -> "Executor":
+        """An executor that shares this one's parameters, and can run at the same time."""
+        other = Executor(self.device)
+        for name in self._variables:
+            private.share(other._scope.var(name).get_tensor(), self.tensor(name))
+        return other
 
     def initialize(self, startup: Any, seed: int = 0) -> None:
         """Run a startup program, which draws the initial weights."""
         with PADDLE_GLOBALS:
             paddle.seed(seed)
             self.run(startup)
+        self._variables = private.initialized_names(startup)
+
+    @property
+    def parameters(self) -> list[str]:
+        """Their names. Those with a colon are the optimiser's state."""
+        return [name for name in self._variables if not name.startswith(private.RNN_SCRATCH)]
 
     @contextlib.contextmanager
     def as_default(self) -> Iterator[Any]:
@@ -93,8 +90,11 @@ class Executor:
         with PADDLE_GLOBALS, paddle.static.scope_guard(self._scope):
             yield self._executor
 
+    def tensor(self, name: str) -> Tensor:
+        return self._scope.find_var(name).get_tensor()
+
     def read(self, names: Sequence[str]) -> dict[str, np.ndarray]:
-        return {name: np.array(self._scope.find_var(name).get_tensor()) for name in names}
+        return {name: np.array(self.tensor(name)) for name in names}
 
     def write(self, arrays: dict[str, np.ndarray]) -> None:
         for name, array in arrays.items():

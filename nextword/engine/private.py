@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nextword.engine import Value, paddle
+from nextword.engine import Tensor, Value, paddle
 
 RNN_SCRATCH = ("dropout_state", "gru_", "lstm_")  # names of parameters that hold no weights
 
@@ -18,12 +18,34 @@ def prepare(executor: Any, scope: Any, program: Any, feed: dict, fetch: Sequence
     )[1]
 
 
-def run_prepared(interpreter: Any, place: Any, scope: Any, feed: dict) -> list[np.ndarray]:
-    for name, array in feed.items():
-        tensor = paddle.base.core.DenseTensor()
-        tensor.set(array, place)
+def run_prepared(interpreter: Any, place: Any, scope: Any, feed: dict) -> list[Tensor]:
+    """A feed is a NumPy array, which is copied, or a tensor, which is not."""
+    for name, given in feed.items():
+        tensor = given
+        if isinstance(given, np.ndarray):
+            tensor = paddle.base.core.DenseTensor()
+            tensor.set(given, place)
         paddle.base.core.set_feed_variable(scope, tensor, name, 0)
-    return interpreter.run(list(feed))
+    return interpreter.run(list(feed), return_numpy=False)
+
+
+def share(tensor: Tensor, source: Tensor) -> None:
+    """Make `tensor` a view of the memory of `source`."""
+    tensor._share_data_with(source)
+
+
+def keep(value: Value, name: str) -> None:
+    """Leave `value` in the scope under `name` after each run. Unlike a fetch, it stays on
+    its device."""
+    value = paddle.assign(value)  # a feed, or one of an op's list of results, cannot be renamed
+    value.persistable = True
+    paddle._pir_ops.set_persistable_value(value, name)
+
+
+def initialized_names(startup: Any) -> list[str]:
+    """The variables that a startup program sets."""
+    ops = [op for op in startup.global_block().ops if op.name() == "builtin.set_parameter"]
+    return sorted({op.attrs()["parameter_name"] for op in ops})
 
 
 def set_threads(count: int) -> None:

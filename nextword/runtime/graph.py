@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+ONNX_TYPES = {"float32": 1, "int64": 7}  # their numbers in TensorProto.DataType
+
 
 class Node(NamedTuple):
     """An operator of ONNX's opset 17. Values are named; an empty name omits an optional input."""

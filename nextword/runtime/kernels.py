@@ -1,11 +1,15 @@
 """The ONNX operators that `translate` emits, in NumPy. Attributes arrive as keywords."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from nextword.runtime.graph import ONNX_TYPES
+
 Array = np.ndarray
+DTYPES = {number: np.dtype(name) for name, number in ONNX_TYPES.items()}
 FEW_ROWS = 7  # up to this many matrix-vector products are faster than one matrix product
 HALF = np.array(0.5, np.float32)  # NumPy would convert a Python number on every call
 # Abramowitz and Stegun's formula 7.1.26 for erf, whose error is under 1.5e-7.
@@ -52,6 +56,20 @@ def reshape(x: Array, shape: Array) -> Array:
     return x.reshape([size or x.shape[axis] for axis, size in enumerate(shape.tolist())])
 
 
+def slice_(x: Array, starts: Array, ends: Array, axes: Array) -> Array:
+    index = [slice(None)] * x.ndim
+    for axis, start, end in zip(axes.tolist(), starts.tolist(), ends.tolist(), strict=True):
+        index[axis] = slice(start, end)
+    return x[tuple(index)]
+
+
+def split(x: Array, sizes: Array | None = None, *, axis: int, num_outputs: int) -> list[Array]:
+    """Into equal parts, unless their `sizes` are given. It is several times as fast as np.split."""
+    lengths = [x.shape[axis] // num_outputs] * num_outputs if sizes is None else sizes.tolist()
+    edges, before = itertools.accumulate(lengths, initial=0), (slice(None),) * (axis % x.ndim)
+    return [x[(*before, slice(start, end))] for start, end in itertools.pairwise(edges)]
+
+
 def unsqueeze(x: Array, axes: Array) -> Array:
     shape, rank = list(x.shape), x.ndim + len(axes)
     for axis in sorted([axis % rank for axis in axes.tolist()]):
@@ -95,9 +113,11 @@ def lstm(
 KERNELS: dict[str, Callable[..., Any]] = {
     "Abs": np.abs,
     "Add": np.add,
+    "Cast": lambda x, to: x.astype(DTYPES[to]),
     "Clip": np.clip,
     "Concat": lambda *parts, axis: np.concatenate(parts, axis),
     "Div": np.divide,
+    "Equal": np.equal,
     "Erf": erf,
     "Exp": np.exp,
     "GRU": gru,
@@ -109,14 +129,16 @@ KERNELS: dict[str, Callable[..., Any]] = {
     "MatMul": matmul,
     "Max": np.maximum,
     "Min": np.minimum,
+    "Mod": np.mod,
     "Mul": np.multiply,
     "Pow": np.power,
     "ReduceSum": lambda x, axes, keepdims: x.sum(tuple(axes) or None, keepdims=bool(keepdims)),
     "Relu": lambda x: np.maximum(x, 0),
     "Reshape": reshape,
     "Sigmoid": sigmoid,
+    "Slice": slice_,
     "Softmax": softmax,
-    "Split": lambda x, axis, num_outputs: np.split(x, num_outputs, axis),
+    "Split": split,
     "Sqrt": np.sqrt,
     "Squeeze": lambda x, axes: x.squeeze(tuple(axes.tolist()) or None),
     "Sub": np.subtract,

@@ -16,7 +16,7 @@ DATA = "weights.bin"
 OPSET, IR_VERSION = 17, 8
 PAGE = 4096  # large arrays start at a multiple of this, so that they can be memory-mapped
 SMALL = 1024  # bytes of an array that stays inside its graph
-WORD_TABLES = ("embedding", "output")
+WORD_TABLES = ("embedding", "output", "hashed")
 
 
 def write_onnx(

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nextword.errors import UserError
-from nextword.runtime.graph import Graph
+from nextword.runtime.graph import ONNX_TYPES, Graph
 
 # Paddle's ops that are one ONNX operator with the same inputs.
 SAME = {
@@ -18,12 +18,14 @@ SAME = {
     "clip": "Clip",
     "divide": "Div",
     "elementwise_pow": "Pow",
+    "equal": "Equal",
     "exp": "Exp",
     "log": "Log",
     "maximum": "Max",
     "minimum": "Min",
     "multiply": "Mul",
     "relu": "Relu",
+    "remainder": "Mod",
     "reshape": "Reshape",
     "sigmoid": "Sigmoid",
     "sqrt": "Sqrt",
@@ -150,6 +152,25 @@ class Translator:
         if num == 1:
             return [x]
         return self._graph.add_multiple("Split", num, x, axis=self._value(axis).item())
+
+    def split(self, x: str, sizes: str, axis: str, **_: Any) -> list[str]:
+        count = len(self._value(sizes))
+        if count == 1:
+            return [x]
+        return self._graph.add_multiple("Split", count, x, sizes, axis=self._value(axis).item())
+
+    def slice(
+        self, x: str, starts: str, ends: str, *, axes: list[int], decrease_axis: list[int], **_: Any
+    ) -> str:
+        x = self._add("Slice", x, starts, ends, self._constant(axes, np.int64))
+        return (
+            self._add("Squeeze", x, self._constant(decrease_axis, np.int64)) if decrease_axis else x
+        )
+
+    def cast(self, x: str, *, dtype: str, **_: Any) -> str:
+        if dtype not in ONNX_TYPES:
+            raise NotImplementedError(f" to {dtype}")
+        return self._add("Cast", x, to=ONNX_TYPES[dtype])
 
     def transpose(self, x: str, *, perm: list[int], **_: Any) -> str:
         return self._add("Transpose", x, perm=[axis % len(perm) for axis in perm])

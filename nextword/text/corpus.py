@@ -66,6 +66,11 @@ class Batch(NamedTuple):
         return Batch(*(array[..., rows] for array in self))
 
 
+def row_shares(rows: int, parts: int) -> list[slice]:
+    """A batch's rows, divided as evenly as they can be."""
+    return [slice(rows * part // parts, rows * (part + 1) // parts) for part in range(parts)]
+
+
 class Batches(NamedTuple):
     """The batches of every epoch (pass), any of which can be made without those before it."""
 

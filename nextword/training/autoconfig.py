@@ -6,12 +6,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from nextword.engine.replicas import available_replicas
 from nextword.errors import UserError
 from nextword.store.manifest import SavedModel, open_folder
 from nextword.text.corpus import Batches, Corpus
 from nextword.training.budget import TimeBudget
 from nextword.training.layers import NetworkBuilder
-from nextword.training.settings import MAX_EPOCHS, S, TrainSettings
+from nextword.training.settings import MAX_EPOCHS, NO_HASHED_NGRAMS, S, TrainSettings
 
 # A script's `defaults`: the settings, the text and the number of epochs, if that is known.
 Defaults: TypeAlias = Callable[[Any, Corpus, float | None], dict[str, Any]]
@@ -19,6 +20,7 @@ Defaults: TypeAlias = Callable[[Any, Corpus, float | None], dict[str, Any]]
 FINETUNE_LR_SCALE = 0.25
 ADAGRAD_LR_SCALE = 10  # its steps shrink as it goes
 MAX_DROPOUT, DROPOUT_PER_EPOCH = 0.4, 0.1
+MIN_REPLICA_ROWS = 16  # fewer make the recurrent layer's products slow
 BATCH_SHARERS = 4  # workers that divide the default batch; each further one adds a share
 
 
@@ -48,8 +50,9 @@ def resolve_architecture(settings: S, pretrained: SavedModel | None) -> S:
     """Fill in the default architecture, or the pretrained model's, which may not be changed."""
     architecture = settings.default_architecture()
     if pretrained:
+        saved = NO_HASHED_NGRAMS | pretrained.manifest["settings"]
         for name, default in architecture.items():
-            architecture[name] = value = pretrained.manifest["settings"].get(name, default)
+            architecture[name] = value = saved.get(name, default)
             if getattr(settings, name) not in (None, value):
                 raise UserError(
                     f"{pretrained.folder} has {name} {value}, which cannot change; "
@@ -64,6 +67,12 @@ def resolve_batches(settings: S, defaults: dict[str, Any], workers: int) -> S:
     if settings.batch_size:
         rows = settings.batch_size * workers
     return dataclasses.replace(settings, batch_size=rows).with_defaults(defaults)
+
+
+def resolve_replicas(settings: S, rows: int) -> S:
+    """One replica for each core, as far as a worker's `rows` go round."""
+    replicas = min(available_replicas(settings.device), max(1, rows // MIN_REPLICA_ROWS))
+    return dataclasses.replace(settings, replicas=min(settings.replicas or replicas, rows))
 
 
 def resolve_defaults(
@@ -81,9 +90,10 @@ def resolve_defaults(
         if asked.optimizer == "adagrad":
             chosen["learning_rate"] *= ADAGRAD_LR_SCALE
         if asked.init_from:
-            chosen["learning_rate"] *= FINETUNE_LR_SCALE
-            chosen["table_rate"] *= FINETUNE_LR_SCALE
-            chosen["table_decay"] = 0.0  # it would forget the words that the new text lacks
+            for name in ("learning_rate", "table_rate", "hashed_rate"):
+                chosen[name] *= FINETUNE_LR_SCALE
+            # Decay would forget the words and n-grams that the new text lacks.
+            chosen["table_decay"] = chosen["hashed_decay"] = 0.0
         return asked.with_defaults(chosen)
 
     settings = for_epochs(asked.steps / batches.per_pass if asked.steps else asked.passes)

@@ -27,7 +27,7 @@ class TimeBudget:
     ) -> None:
         self.deadline = began + 60 * (settings.minutes or math.inf) - RUN_OVERHEAD
         self.max_steps = (settings.passes or MAX_USEFUL_EPOCHS) * batches.per_pass
-        self.per_epoch, self.workers, self.vocab_size = batches.per_pass, workers, len(corpus.vocab)
+        self.per_epoch, self.workers, self.vocab = batches.per_pass, workers, corpus.vocab
         self.batch, self.speed = next(batches.read(0, 0)), _multiply_adds_a_second(settings.device)
         self.validation_tokens = len(validation_text(corpus))
         self.closing_tokens = 0 if corpus.test is None else len(corpus.test)
@@ -38,9 +38,9 @@ class TimeBudget:
     def estimate_speed(self, lm: NetworkBuilder, settings: TrainSettings) -> None:
         """Each weight costs a token one multiply-add when scoring, and three when training."""
         with new_program() as (program, _):
-            lm(settings, layers := Layers(settings, self.vocab_size, "sequence"))
+            lm(settings, layers := Layers(settings, self.vocab, "sequence"))
         shapes = [p.shape for name, p in parameters(program).items() if name not in layers.tables]
-        network, softmax = sum(map(math.prod, shapes)), self.vocab_size * settings.output_width
+        network, softmax = sum(map(math.prod, shapes)), len(self.vocab) * settings.output_width
         self.seconds_a_scored_token = (network + softmax) / (self.speed * SCORING_EFFICIENCY)
         if settings.samples:
             softmax = min(softmax, SAMPLED_CANDIDATES * settings.output_width)

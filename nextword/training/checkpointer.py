@@ -1,18 +1,17 @@
 """The leader's part of a run: validating, and saving models, checkpoints and the final scores."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from nextword.engine.executor import parallel_jobs
 from nextword.errors import UserError
 from nextword.files import remove
 from nextword.models.base import Sequences
-from nextword.store.load import open_model
 from nextword.store.manifest import RUN
-from nextword.tasks.score import Perplexity, evaluate, ranked
+from nextword.store.networks import read_weights
+from nextword.tasks.score import Perplexity, ranked
 from nextword.text.corpus import Corpus
 from nextword.training.folder import CHECKPOINT, Record, save_checkpoint, saving_epoch
 from nextword.training.inference import InferenceModel
@@ -64,8 +63,10 @@ class Checkpointer:
     ) -> bool:
         """Score the validation text, and return whether it is under --target-cost. If it is, or at
         the end of an epoch, save the model."""
-        model, record = inference.with_weights(weights), self.record
-        score = evaluate(model, self.valid)
+        record = self.record
+        inference.set_weights(weights)
+        score, _ = inference.evaluate(self.valid)
+        assert score
         check_loss(math.log(score.perplexity), record)
         on_target = self.settings.on_target(score.perplexity)
         if not (epoch_ended or on_target):
@@ -73,6 +74,7 @@ class Checkpointer:
         scores = score._asdict()
         line = f"Epoch {epoch}: {self.valid_name} perplexity {score.perplexity:.1f}"
         if self.settings.error_rate:
+            model = inference.model()
             sentences = Sequences.sentences(self.valid, model.vocab.eos)
             scores["error_rate"] = float((ranked(model, sentences)[1] > 1).mean())
             line += f", error rate {scores['error_rate']:.1%}"
@@ -84,26 +86,21 @@ class Checkpointer:
         progress.say(line)
         return on_target
 
-    def finish(self, stream: bool) -> None:
+    def finish(self, inference: InferenceModel, stream: bool) -> None:
         """Score the best model as it was saved, also as a `stream`, and close the record."""
-        record, device = self.record, self.settings.device
+        record = self.record
         best = next(saved for saved in record.passes if saved["name"] == record.best)
         scores = {self.valid_name: {key: best[key] for key in Perplexity._fields}}
-        texts: dict[str, Any] = {self.valid_name: self.valid, "test": self.test}
-        jobs = [("test", False), *((name, True) for name in texts if stream)]
-        jobs = [(name, as_stream) for name, as_stream in jobs if texts[name] is not None]
-        models = [open_model(self.folder / best["name"], device, use_paddle=True) for _ in jobs]
-        with parallel_jobs(len(jobs), device) as pool:
-            results = [
-                pool.submit(evaluate, model, texts[name], as_stream)
-                for model, (name, as_stream) in zip(models, jobs, strict=True)
-            ]
-            draw_curve(self.folder, record)
-        for (name, as_stream), result in zip(jobs, results, strict=True):
-            if as_stream:
-                scores[name]["stream_perplexity"] = result.result().perplexity
-            else:
-                scores[name] = result.result()._asdict()
+        texts = {self.valid_name: self.valid} | ({} if self.test is None else {"test": self.test})
+        inference.set_weights(read_weights(self.folder / best["name"]))
+        with ThreadPoolExecutor(1) as pool:
+            drawn = pool.submit(draw_curve, self.folder, record)
+            test, streams = inference.evaluate(self.test, list(texts.values()) if stream else [])
+        drawn.result()
+        if test:
+            scores["test"] = test._asdict()
+        for name, score in zip(texts, streams, strict=False):
+            scores[name]["stream_perplexity"] = score.perplexity
         record.scores, record.finished = scores, True
         record.save(self.folder)
         remove(self.folder / CHECKPOINT)

@@ -15,6 +15,7 @@ import numpy as np
 from nextword.engine import Value, paddle
 from nextword.engine.executor import Executor, choose_gpu, new_program
 from nextword.errors import UserError
+from nextword.text.corpus import row_shares
 
 # gloo's errors reach Python with no text of their own, and NCCL's name it.
 CONNECTION_ERROR = re.compile(r"\A\s*\Z|gloo|nccl|\Astd::exception\Z", re.IGNORECASE)
@@ -69,7 +70,7 @@ class Workers:
         """This worker's rows of a batch."""
         if rows < self.size:
             raise UserError(f"the text is too short to share among {self.size} workers; use fewer")
-        return slice(rows * self.rank // self.size, rows * (self.rank + 1) // self.size)
+        return row_shares(rows, self.size)[self.rank]
 
     def sum(self, part: Any) -> np.ndarray:
         part = np.array(part, np.float32)

@@ -1,14 +1,20 @@
 """The layers that a script's `lm()` builds its network from."""
 
-from collections.abc import Callable
+import functools
+import math
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from nextword.engine import Value, paddle, private
+from nextword.text.vocab import Vocab
+from nextword.training.schedule import Step
 from nextword.training.settings import TrainSettings
 
 EMBEDDING_STD = 0.05
+MIN_POOL = 1 << 20  # numbers that dropout masks are cut from
+HASH_MULTIPLIER = 1_000_003  # a prime above the largest vocabulary
 
 
 class Network(NamedTuple):
@@ -27,17 +33,24 @@ class Layers:
     """
 
     def __init__(
-        self, settings: TrainSettings, vocab_size: int, mode: Literal["train", "sequence", "step"]
+        self, settings: TrainSettings, vocab: Vocab, mode: Literal["train", "sequence", "step"]
     ) -> None:
-        self.mode = mode
+        self.settings, self.eos, self.mode = settings, vocab.eos, mode
         self.dropout_masks: list[tuple[Value, float]] = []  # feeds, with their rates
         self.offsets: dict[str, np.ndarray] = {}  # to add to the random initial weights
-        self.tables = self.rows = word_tables(settings, vocab_size)
-        self.row_ids = None
+        self.tables = word_tables(settings, len(vocab))
+        # A training step sees and updates only the rows in use: of the hashed n-grams, and with a
+        # sampled softmax of the words too. It is fed their ids, and its tokens as places in them.
+        self.row_ids: dict[str, Value] = {}
         if mode == "train" and settings.samples:
-            # With a sampled softmax, a step sees and updates only the rows of the words in use.
-            self.row_ids = paddle.static.data("rows", [-1], "int64")
-            self.rows = {name: paddle.gather(t, self.row_ids) for name, t in self.tables.items()}
+            self.row_ids = dict.fromkeys(self.tables, paddle.static.data("rows", [-1], "int64"))
+        if settings.hashed_order > 1:
+            shape = [settings.hashed_buckets, settings.hashed_embedding]
+            self.tables["hashed"] = parameter("hashed", shape)
+            if mode == "train":
+                self.row_ids["hashed"] = paddle.static.data("hashed_rows", [-1], "int64")
+        in_use = {name: paddle.gather(self.tables[name], ids) for name, ids in self.row_ids.items()}
+        self.rows = self.tables | in_use
 
     @property
     def output_embedding(self) -> Value:
@@ -45,6 +58,38 @@ class Layers:
 
     def embedding(self, ids: Value) -> Value:
         return private.look_up(self.rows["embedding"], ids)
+
+    def hashed_ngrams(self, context: list[Value]) -> Value:
+        """The sum of the embeddings of the n-grams that end the `context`, oldest word first."""
+        orders = min(self.settings.hashed_order, len(context)) - 1
+        if self.mode == "train":
+            places = paddle.static.data("hashed_places", [-1, -1, orders], "int64")
+            buckets = paddle.unbind(places, axis=2)
+        else:
+            constant = functools.partial(paddle.full, [1], dtype="int64")
+            buckets = hash_ngrams(context, self.settings, constant)
+        first, *others = (private.look_up(self.rows["hashed"], ids) for ids in buckets)
+        return self.dropout(sum(others, first), self.settings.hashed_dropout, whole=True)
+
+    def find_hashed_rows(self, step: Step) -> tuple[np.ndarray, np.ndarray]:
+        """The buckets that any worker uses in a step, and this one's n-grams as places in them."""
+        rows = np.unique(hash_ngrams(step.global_batch.inputs, self.settings), return_index=True)[0]
+        return rows, rows.searchsorted(np.stack(hash_ngrams(step.batch.inputs, self.settings), -1))
+
+    def context(self, words: Value, earlier: Sequence[Value]) -> tuple[list[Value], list[Value]]:
+        """Each word with those before it, oldest first, and what to pass as `earlier` next time.
+
+        The `earlier` ids are floats of [rows, 1], so that they can be carried in the hidden state.
+        Words before a sentence's start read as `<eos>`.
+        """
+        context, carried = [words], []
+        eos = paddle.full([1], self.eos, "int64")
+        starts = paddle.equal(words, eos)
+        for last in earlier:
+            delayed = paddle.concat([last.reshape([1, -1]).astype("int64"), context[0]])
+            carried.append(delayed[-1:].reshape([-1, 1]).astype("float32"))
+            context.insert(0, delayed[:-1] + starts.astype("int64") * (eos - delayed[:-1]))
+        return context, carried
 
     def linear(self, name: str, x: Value, width: int) -> Value:
         bound = x.shape[-1] ** -0.5
@@ -72,26 +117,43 @@ class Layers:
         x, new = rnn(x, state if lstm else state[0])
         return x, [part.squeeze(0) for part in (new if lstm else [new])]
 
-    def dropout(self, x: Value, rate: float) -> Value:
-        """The mask is fed: NumPy draws it far faster than Paddle does, and repeatably."""
+    def dropout(self, x: Value, rate: float, whole: bool = False) -> Value:
+        """Drop single numbers, or `whole` vectors. The mask is fed, which is far faster than
+        Paddle's own dropout, and repeatable."""
         if not rate or self.mode != "train":
             return x
-        mask = paddle.static.data(f"mask{len(self.dropout_masks)}", x.shape, "float32")
+        shape = [-1, -1, 1 if whole else x.shape[-1]]
+        mask = paddle.static.data(f"mask{len(self.dropout_masks)}", shape)
         self.dropout_masks.append((mask, rate))
-        return x * mask
+        return x * (mask if x.ndim == mask.ndim else mask.flatten(0, 1))
 
     def draw_dropout(self, tokens: tuple[int, ...], rng: np.random.Generator) -> dict[str, Any]:
         """The masks' feeds, for a batch whose `tokens` are [steps, rows]."""
         feed = {}
         for mask, rate in self.dropout_masks:
             shape = (*tokens, mask.shape[-1])
-            kept = rng.integers(1 << 16, size=shape, dtype=np.uint16) >= round(rate * (1 << 16))
-            scaled = kept * np.float32(1 / (1 - rate))
-            feed[mask.name] = scaled if len(mask.shape) == 3 else scaled.reshape(-1, shape[-1])
+            size = math.prod(shape)
+            pool = _dropout_pool(rate, max(MIN_POOL, 2 << size.bit_length()))
+            start = rng.integers(len(pool) - size)
+            feed[mask.name] = pool[start : start + size].reshape(shape)
         return feed
 
 
 NetworkBuilder: TypeAlias = Callable[[Any, Layers], Network]  # a script's `lm`
+
+
+def hash_ngrams(context: Any, settings: TrainSettings, constant: Callable = int) -> list[Any]:
+    """The buckets of the bigram, the trigram and so on that end the `context`, which lists NumPy
+    arrays or a program's values, oldest word first."""
+    multiplier, size = constant(HASH_MULTIPLIER), constant(settings.hashed_buckets)
+    bucket, *earlier = list(context)[::-1][: settings.hashed_order]
+    return [bucket := (bucket * multiplier + word) % size for word in earlier]
+
+
+@functools.lru_cache(8)
+def _dropout_pool(rate: float, size: int) -> np.ndarray:
+    """Each mask is a random stretch of this, which costs nothing to draw."""
+    return (np.random.default_rng(0).random(size, np.float32) >= rate) / np.float32(1 - rate)
 
 
 def parameter(name: str, shape: list[int], initializer: Any = 0.0) -> Value:
@@ -102,7 +164,7 @@ def parameter(name: str, shape: list[int], initializer: Any = 0.0) -> Value:
 
 
 def parameters(program: Any) -> dict[str, Value]:
-    """A program's parameters. Those with a colon in their name are the optimiser's state."""
+    """A program's parameters, by name."""
     everything = program.global_block().all_parameters()
     return {p.name: p for p in everything if not p.name.startswith(private.RNN_SCRATCH)}
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from nextword.engine import paddle, private
+from nextword.text.corpus import row_shares
 from nextword.training.layers import Layers, Network
 from nextword.training.sampler import Sampler
 from nextword.training.schedule import Step
@@ -14,12 +15,13 @@ COUNT_SMOOTHING = 0.5  # added to each word's count, so that none has probabilit
 
 
 class SoftmaxLoss:
-    """`value` is the mean loss in nats. With a sampled softmax it is lower than the true loss."""
+    """`value` is one replica's part of the batch's mean loss, in nats. With a sampled softmax,
+    the loss is lower than the true one."""
 
     def __init__(
         self, settings: TrainSettings, network: Network, layers: Layers, counts: np.ndarray
     ) -> None:
-        self.seed, self.network, self.layers = settings.seed, network, layers
+        self.settings, self.network, self.layers = settings, network, layers
         self.sampler = Sampler(counts, settings.samples) if settings.samples else None
         if settings.unigram_bias:
             smoothed = counts + COUNT_SMOOTHING
@@ -35,30 +37,41 @@ class SoftmaxLoss:
         logits = paddle.addmm(bias.unsqueeze(0), hidden, output.T)  # [targets, candidates]
         targets = data("targets", [-1, 1], "int64")
         losses = paddle.nn.functional.cross_entropy(logits, targets, reduction="none")
-        self.target_count = data("count", [], "float32")  # of all workers
-        self.value = losses.sum() / self.target_count
+        self.target_count = data("count", [1], "float32")  # of all workers and replicas
+        self.value = losses.sum(0) / self.target_count
 
         self.fetches = [self.value]  # what `Run.record` takes
         if settings.error_rate:
             guesses = logits.argmax(1)
             if self.sampler:
-                guesses = paddle.gather(layers.row_ids, paddle.gather(candidates, guesses))
+                guesses = paddle.gather(layers.row_ids["bias"], paddle.gather(candidates, guesses))
             self.fetches.append(guesses)
 
-    def feed(self, step: Step) -> dict[str, Any]:
-        """The step's input words, targets, negative samples and dropout masks."""
-        batch = step.batch
-        inputs, targets = batch.inputs, batch.targets[batch.mask].astype(np.int64)
-        feed = {
-            "positions": np.flatnonzero(batch.mask).astype(np.int64),
-            "count": np.array(np.count_nonzero(step.global_batch.mask), np.float32),
-        }
+    def feeds(self, step: Step, memory: np.ndarray | None = None) -> list[dict[str, Any]]:
+        """For each replica, its rows of the words, targets, dropout masks and hidden state. All
+        get the same negative samples, so the number of replicas does not change the gradient."""
+        batch, seed = step.batch, self.settings.seed
+        common = {"count": np.array([np.count_nonzero(step.global_batch.mask)], np.float32)}
+        inputs, targets = batch.inputs[-len(self.network.words) :], batch.targets.astype(np.int64)
         if self.sampler:
-            rng = np.random.default_rng((self.seed, step.number))
+            rng = np.random.default_rng((seed, step.number))
             sample = self.sampler(step.global_batch, batch, rng)
-            feed["rows"], feed["candidates"], feed["log_chance"], inputs, targets = sample
-        feed["targets"] = targets[:, None]
+            common["rows"], common["candidates"], common["log_chance"] = sample[:3]
+            inputs, targets[batch.mask] = sample.inputs[-len(inputs) :], sample.targets
+        rng = np.random.default_rng((seed, step.number, 1 + step.rank))
+        by_token = self.layers.draw_dropout(targets.shape, rng)  # each is [steps, rows, ...]
         for value, words in zip(self.network.words, inputs, strict=True):
-            feed[value.name] = np.ascontiguousarray(words, np.int64)
-        rng = np.random.default_rng((self.seed, step.number, 1 + step.rank))
-        return feed | self.layers.draw_dropout(batch.targets.shape, rng)
+            by_token[value.name] = words
+        if "hashed" in self.layers.tables:
+            common["hashed_rows"], by_token["hashed_places"] = self.layers.find_hashed_rows(step)
+
+        feeds = []
+        for rows in row_shares(len(batch.reset), self.settings.replicas):
+            mask = batch.mask[:, rows]
+            feed = common | {name: array[:, rows] for name, array in by_token.items()}
+            feed["positions"] = np.flatnonzero(mask).astype(np.int64)
+            feed["targets"] = targets[:, rows][mask][:, None]
+            if memory is not None:
+                feed["memory"] = memory[rows]
+            feeds.append(feed)
+        return feeds

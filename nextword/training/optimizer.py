@@ -6,9 +6,10 @@ All of the optimiser's state is in named parameters, so a checkpoint holds it.
 import numpy as np
 
 from nextword.engine import Value, paddle, private
-from nextword.engine.executor import Executor, new_program
+from nextword.engine.executor import new_program
+from nextword.engine.replicas import Replicas
 from nextword.training.distributed import all_reduce
-from nextword.training.layers import Layers, parameter, parameters
+from nextword.training.layers import parameter, parameters
 from nextword.training.loss import SoftmaxLoss
 from nextword.training.schedule import Step, average_weight, learning_rate_scale
 from nextword.training.settings import TrainSettings
@@ -20,55 +21,93 @@ TABLE_DECAY_EVERY = 8  # steps; the decay touches every row, so it is saved up
 
 
 class Optimizer:
+    """Each replica computes gradients on its rows. A program of its own then applies their sum."""
+
     def __init__(self, settings: TrainSettings) -> None:
         self.settings = settings
+        self._feeds: list[tuple[str, int]] = []  # what the update takes, and from which replica
 
     def minimize(self, loss: SoftmaxLoss) -> None:
-        """Append the backward pass and the updates to the current program."""
+        """Append the backward pass to the current program, and build the update's programs."""
         settings, layers = self.settings, loss.layers
         model = parameters(paddle.static.default_main_program())
         values = model | layers.rows
-        grads = [all_reduce(grad) for grad in private.gradients(loss.value, list(values.values()))]
-        if settings.l2:
-            grads = [g + settings.l2 * v for v, g in zip(values.values(), grads, strict=True)]
-        if settings.clip:
-            norm = paddle.sqrt(paddle.add_n([(g * g).sum() for g in grads]))
-            scale = settings.clip / paddle.clip(norm, min=settings.clip)
-            grads = [g * scale for g in grads]
+        grads = private.gradients(loss.value, list(values.values()))
+        self._kept = {f"{name}:gradient": grad for name, grad in zip(values, grads, strict=True)}
+        self._kept |= {f"{name}:rows": ids for name, ids in layers.row_ids.items()}
+        self._kept["targets:count"] = loss.target_count
+        for name, value in self._kept.items():
+            private.keep(value, name)
 
-        rate_scale = paddle.static.data("rate_scale", [1], "float32")
-        for (name, value), grad in zip(values.items(), grads, strict=True):
-            if settings.samples and name in layers.tables:
-                self._update_rows(name, layers, grad * loss.target_count, rate_scale)
-            else:
-                self._update(name, value, grad, rate_scale * settings.learning_rate)
-        if settings.average:
-            weight = paddle.static.data("average_weight", [1], "float32")
-            for name, value in model.items():
-                mean = parameter(f"{name}:average", value.shape)
-                private.add_scaled_(mean, value - mean, weight)
+        with new_program() as (self._update, _):  # a startup that would reset them is thrown away
+            weights = {name: parameter(name, value.shape) for name, value in model.items()}
+        with paddle.static.program_guard(self._update):
+            self._apply_gradients(weights, sparse=list(layers.row_ids))
 
         with new_program() as (self._table_decay, _):
-            share = paddle.static.data("share", [1], "float32")
+            epochs = paddle.static.data("epochs", [1], "float32")
             for name, table in layers.tables.items():
-                if name != "bias":
-                    private.multiply_(parameter(name, table.shape), 1 - share)
+                decay = settings.hashed_decay if name == "hashed" else settings.table_decay
+                if decay and name != "bias":
+                    private.multiply_(parameter(name, table.shape), paddle.exp(-decay * epochs))
 
-    def feed(self, step: Step) -> dict[str, np.ndarray]:
-        """The schedule's values for this step."""
-        feed = {"rate_scale": learning_rate_scale(self.settings, step)}
-        if self.settings.average:
-            feed["average_weight"] = average_weight(self.settings, step)
-        return {name: np.array([value], np.float32) for name, value in feed.items()}
-
-    def decay_embeddings(self, executor: Executor, step: Step) -> None:
-        """Shrink every row by exp(-table_decay) over an epoch at the peak learning rate."""
-        if self.settings.table_decay and step.number % TABLE_DECAY_EVERY == 0:
+    def update(self, replicas: Replicas, step: Step) -> None:
+        """Apply the gradients that the replicas have just computed."""
+        settings, executors = self.settings, replicas.executors
+        feed = {f"{name}@{n}": executors[n].tensor(name) for name, n in self._feeds}
+        feed["rate_scale"] = np.array([learning_rate_scale(settings, step)], np.float32)
+        if settings.average:
+            feed["average_weight"] = np.array([average_weight(settings, step)], np.float32)
+        executors[0].run(self._update, feed)
+        # Over an epoch at the peak learning rate, every row shrinks by exp(-decay).
+        if step.number % TABLE_DECAY_EVERY == 0:
             epochs = min(TABLE_DECAY_EVERY, step.total - step.number) / step.per_epoch
-            decay = self.feed(step)["rate_scale"] * self.settings.table_decay * epochs
-            executor.run(self._table_decay, {"share": -np.expm1(-decay)})
+            executors[0].run(self._table_decay, {"epochs": feed["rate_scale"] * epochs})
 
-    def _update(self, name: str, value: Value, grad: Value, rate: Value) -> None:
+    def _apply_gradients(self, weights: dict[str, Value], sparse: list[str]) -> None:
+        settings = self.settings
+        ids = {name: self._take(f"{name}:rows") for name in sparse}
+        values = weights | {name: paddle.gather(weights[name], ids[name]) for name in sparse}
+        grads = self._regularize({name: self._total_gradient(name) for name in values}, values)
+        rate_scale = paddle.static.data("rate_scale", [1], "float32")
+        count = self._take("targets:count")
+        for name, grad in grads.items():
+            if name in sparse:
+                rate = settings.hashed_rate if name == "hashed" else settings.table_rate
+                shape = weights[name].shape
+                change = self._row_step(name, shape, ids[name], grad, count, rate_scale * rate)
+                private.set_rows_(weights[name], ids[name], values[name] - change)
+            else:
+                self._dense_step(name, values[name], grad, rate_scale * settings.learning_rate)
+        if settings.average:
+            share = paddle.static.data("average_weight", [1], "float32")
+            for name, value in weights.items():
+                mean = parameter(f"{name}:average", value.shape)
+                private.add_scaled_(mean, value - mean, share)
+
+    def _take(self, name: str, replica: int = 0) -> Value:
+        """A feed for a value that a replica's backward pass has kept."""
+        self._feeds.append((name, replica))
+        value = self._kept[name]
+        return paddle.static.data(f"{name}@{replica}", value.shape, value.dtype)
+
+    def _total_gradient(self, name: str) -> Value:
+        """Summed over this worker's replicas, and then over the workers."""
+        first, *others = (self._take(f"{name}:gradient", n) for n in range(self.settings.replicas))
+        return all_reduce(sum(others, first))
+
+    def _regularize(self, grads: dict[str, Value], values: dict[str, Value]) -> dict[str, Value]:
+        """Add the L2 penalty's gradient, and clip the norm."""
+        l2, limit = self.settings.l2, self.settings.clip
+        if l2:
+            grads = {name: grad + l2 * values[name] for name, grad in grads.items()}
+        if limit:
+            norm = paddle.sqrt(paddle.add_n([(grad * grad).sum() for grad in grads.values()]))
+            scale = limit / paddle.clip(norm, min=limit)
+            grads = {name: grad * scale for name, grad in grads.items()}
+        return grads
+
+    def _dense_step(self, name: str, value: Value, grad: Value, rate: Value) -> None:
         """One dense step on a whole parameter."""
         decay = float(self.settings.weight_decay)
         squares = parameter(f"{name}:squares", value.shape)
@@ -88,20 +127,19 @@ class Optimizer:
             weight_decay=decay,
         )
 
-    def _update_rows(self, name: str, layers: Layers, grad: Value, rate_scale: Value) -> None:
-        """Sparse row-wise RMSProp (or Adagrad), so that a step's cost ignores the vocabulary size.
+    def _row_step(
+        self, name: str, shape: list[int], ids: Value, grad: Value, count: Value, rate: Value
+    ) -> Value:
+        """Sparse row-wise RMSProp (or Adagrad), so that a step's cost ignores the table's size.
 
-        `grad` is of the batch's summed loss. Each row keeps one sum of squared gradients. There is
-        no momentum, which would have to move every row.
+        Each row keeps one sum of the squared gradients of the loss summed over `count` targets.
+        There is no momentum, which would have to move every row.
         """
-        table, ids = layers.tables[name], layers.row_ids
         square = grad * grad
-        if len(table.shape) == 2:
-            square = square.mean(1, keepdim=True)
-        shape = [table.shape[0], *square.shape[1:]]
-        squares = parameter(f"{name}:squares", shape, ROW_INITIAL_SQUARES)
+        if len(shape) == 2:  # each row's mean, as a product, since Paddle's reductions are slow
+            square = paddle.matmul(square, paddle.full([shape[1], 1], 1 / shape[1]))
+        squares = parameter(f"{name}:squares", [shape[0], *square.shape[1:]], ROW_INITIAL_SQUARES)
         beta = ROW_BETA if self.settings.optimizer == "adam" else 1.0
-        total = paddle.gather(squares, ids) * beta + square
+        total = paddle.gather(squares, ids) * beta + square * (count * count)
         private.set_rows_(squares, ids, total)
-        rate = paddle.rsqrt(total + ROW_EPSILON) * (rate_scale * self.settings.table_rate)
-        private.set_rows_(table, ids, layers.rows[name] - grad * rate)
+        return grad * (paddle.rsqrt(total + ROW_EPSILON) * (rate * count))

@@ -14,21 +14,22 @@ import numpy as np
 
 from nextword.console import log, on_stop_signal
 from nextword.engine.executor import Executor, choose_gpu
+from nextword.engine.replicas import Replicas
 from nextword.errors import UserError
 from nextword.store.manifest import saved_settings
 from nextword.store.networks import read_weights
 from nextword.store.outputs import check_outputs
-from nextword.text.corpus import Batches, Corpus
+from nextword.text.corpus import Batches, Corpus, row_shares
 from nextword.training import autoconfig
 from nextword.training.budget import TimeBudget
 from nextword.training.checkpointer import Checkpointer, check_loss
 from nextword.training.distributed import Workers, explaining_lost_workers, is_leader
 from nextword.training.folder import Record, claim_folder, read_checkpoint, record_to_resume
 from nextword.training.inference import InferenceModel
-from nextword.training.layers import Layers, Network, NetworkBuilder, parameters
+from nextword.training.layers import Layers, Network, NetworkBuilder
 from nextword.training.progress import Progress, StepResult
 from nextword.training.schedule import Step, revised_total
-from nextword.training.settings import S
+from nextword.training.settings import NO_HASHED_NGRAMS, S
 
 CHECKPOINT_SECONDS = 60
 STEPS_TO_TIME = 10  # before their speed replaces the estimate, under --minutes
@@ -81,6 +82,9 @@ class Run(Generic[S]):
     def plan(self, batches: Batches, defaults: autoconfig.Defaults, lm: NetworkBuilder) -> S:
         """The settings with every choice made: by `defaults`, or as the resumed run made them."""
         self._batches, self._budget, fields = batches, None, self._resumed
+        self._rows = len(next(batches.read(0, 0)).reset)
+        self._share = self._workers.share(self._rows)
+        self.settings = autoconfig.resolve_replicas(self.settings, self._rows // self._workers.size)
         if not fields:
             if self.settings.minutes:
                 size = self._workers.size
@@ -91,17 +95,19 @@ class Run(Generic[S]):
             chosen = self._workers.broadcast(saved_settings(settings))
             fields = {"identity": self._identity, "settings": chosen}
         self._record = Record(**fields)
-        self.settings = dataclasses.replace(self.settings, **self._record.settings)
+        settings = dataclasses.replace(self.settings, **self._record.settings)
+        self.settings = settings.with_defaults(NO_HASHED_NGRAMS)  # a record may not mention them
         return self.settings
 
-    def start(self, executor: Executor, main: Any, layers: Layers, network: Network) -> None:
+    def start(
+        self, executor: Executor, layers: Layers, network: Network, inference: InferenceModel
+    ) -> Replicas:
         """Give every worker the same starting point: the checkpoint, the pretrained model or the
         weights that the startup program drew. `memory` is then the carried hidden state."""
-        self._executor, self._names = executor, list(parameters(main))
-        rows = len(next(self._batches.read(0, 0)).reset)
-        self._rows, self._share = rows, self._workers.share(rows)
+        self._executor, self._names = executor, executor.parameters
+        self._inference = inference
         size = 0 if network.memory is None else network.memory.shape[1]
-        state = executor.read(self._names) | {MEMORY: np.zeros((rows, size), np.float32)}
+        state = executor.read(self._names) | {MEMORY: np.zeros((self._rows, size), np.float32)}
         for name, offset in layers.offsets.items():
             state[name] += offset
         with self._workers.keep_alive():
@@ -115,6 +121,7 @@ class Run(Generic[S]):
         }
         self.memory = state.pop(MEMORY)[self._share]
         executor.write(state)
+        return Replicas(executor, self.settings.replicas)
 
     def epochs(self) -> Iterator[Iterator[Step]]:
         """Each epoch's steps, after which the script must call `validate_and_save`.
@@ -143,16 +150,18 @@ class Run(Generic[S]):
     def record(self, loss: np.ndarray, guesses: np.ndarray | None = None) -> None:
         """Count the step that has just been taken, and show its loss."""
         record, step = self._record, self._step
-        mean_loss = float(self._workers.sum(loss))
+        mean_loss = float(self._workers.sum(loss.sum()))
         check_loss(mean_loss, record)
         record.step += 1
-        tokens, targets = np.count_nonzero(step.global_batch.mask), step.batch.targets
-        result = StepResult(mean_loss, int(tokens), targets[step.batch.mask], guesses)
+        parts = map(step.batch.part, row_shares(len(step.batch.reset), self.settings.replicas))
+        targets = np.concatenate([part.targets[part.mask] for part in parts])  # as `guesses` are
+        tokens = np.count_nonzero(step.global_batch.mask)
+        result = StepResult(mean_loss, int(tokens), targets, guesses)
         self._progress.update(record.step, result, time.monotonic() - self._step_began)
         if record.step % max(1, step.total // 200) == 0 or not record.losses:
             record.losses.append((record.step, round(self._progress.loss, 4)))
 
-    def validate_and_save(self, inference: InferenceModel) -> None:
+    def validate_and_save(self) -> None:
         """Score the validation text with the current weights, and save the inference model."""
         names = [name for name in self._names if ":" not in name]
         suffix = ":average" if self.settings.average else ""
@@ -162,7 +171,7 @@ class Run(Generic[S]):
                 began, arrays = time.monotonic(), self._executor.read([n + suffix for n in names])
                 weights = dict(zip(names, arrays.values(), strict=True))
                 on_target = self._checkpointer.validate_and_save(
-                    inference, weights, epoch, self._epoch_ended, self._progress
+                    self._inference, weights, epoch, self._epoch_ended, self._progress
                 )
                 if self._budget:
                     self._budget.time_validation(time.monotonic() - began)
@@ -178,7 +187,7 @@ class Run(Generic[S]):
                 "epochs are saved; raise --target-cost or --passes"
             )
         if self._checkpointer:
-            self._checkpointer.finish(stream=self._batches.carries_state)
+            self._checkpointer.finish(self._inference, stream=self._batches.carries_state)
 
     @property
     def _epoch_ended(self) -> bool:

@@ -36,7 +36,7 @@ class Sampler:
         self.one_target = np.log1p(-counts / (counts.sum() + 1))
         self.all_draws = draws * np.log1p(-tail / (tail.sum() + 0.1))
         self.all_draws[self.head] = -np.inf
-        self.place = np.zeros(len(counts), np.int64)
+        self.place, self.present = np.zeros(len(counts), np.int64), np.zeros(len(counts), bool)
 
     def __call__(self, whole: Batch, own: Batch, rng: np.random.Generator) -> Sample:
         """For a worker's `own` rows of the `whole` batch. All workers draw alike."""
@@ -51,6 +51,8 @@ class Sampler:
 
     def _distinct(self, *words: np.ndarray) -> np.ndarray:
         """Also notes the place of each in the result."""
-        distinct = np.unique(np.concatenate(words))
+        self.present[:] = False  # faster than sorting, even over a million words
+        self.present[np.concatenate(words)] = True
+        distinct = np.flatnonzero(self.present)
         self.place[distinct] = np.arange(len(distinct))
         return distinct

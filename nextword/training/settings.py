@@ -11,10 +11,11 @@ from nextword.options import AUTO, Options, option
 T = TypeVar("T")
 S = TypeVar("S", bound="TrainSettings")
 
-MAX_EPOCHS = 999
+MAX_EPOCHS, MAX_HASHED_ORDER = 999, 6
+NO_HASHED_NGRAMS = dict(hashed_order=1)
 # What the tutorials' presets have in common, where the defaults differ.
 TUTORIAL = dict(tied=False, samples=0, schedule="constant", dropout=0.0)
-TUTORIAL |= dict(weight_decay=0.0, table_decay=0.0)
+TUTORIAL |= dict(weight_decay=0.0, table_decay=0.0) | NO_HASHED_NGRAMS
 
 
 def architecture(default: T, help: str, low: float = 0, high: float = math.inf) -> T:
@@ -47,18 +48,30 @@ class TrainSettings(Options):
     hidden: int = architecture(AUTO, "hidden size", 1, 4096)
     layers: int = architecture(1, "hidden layers", 1, 32)
     tied: bool = architecture(True, "tie the input and output embeddings")
+    hashed_order: int = architecture(
+        AUTO,
+        "also embed hashed n-grams of 2 up to this many tokens; 1 for none",
+        1,
+        MAX_HASHED_ORDER,
+    )
+    hashed_buckets: int = architecture(AUTO, "rows of the hashed n-grams' table", 1, 1 << 24)
+    hashed_embedding: int = architecture(AUTO, "the hashed n-grams' embedding size", 1, 4096)
     dropout: float = option(AUTO, "dropout rate", 0, 0.95)
+    hashed_dropout: float = option(AUTO, "the share of hashed n-grams dropped whole", 0, 0.95)
     unigram_bias: bool = option(True, "initialise the output bias to the unigram model, not to 0")
 
     batch_size: int = option(AUTO, "rows in a batch, for each worker", 1, 65536)
+    replicas: int = option(AUTO, "threads that share each batch (default: one a core)", 1, 256)
     samples: int = option(200, "negative samples of the sampled softmax; 0 for the full softmax")
     optimizer: Literal["adam", "adagrad"] = option("adam", "AdamW or Adagrad")
     learning_rate: float = option(AUTO, "peak learning rate")
     table_rate: float = option(AUTO, "the embeddings' learning rate, with a sampled softmax")
+    hashed_rate: float = option(AUTO, "the hashed n-grams' learning rate")
     schedule: Literal["decay", "constant"] = option("decay", "decay: warm-up, stable, then decay")
     l2: float = option(0.0, "L2 regularisation: adds l2 / 2 times the squared weights to the loss")
     weight_decay: float = option(AUTO, "decoupled weight decay, as in AdamW")
     table_decay: float = option(AUTO, "the embeddings' weight decay, for each epoch", 0, 1)
+    hashed_decay: float = option(AUTO, "the hashed n-grams' weight decay, for each epoch", 0, 100)
     clip: float = option(0.0, "clip the gradient's norm to this; 0 for no clipping")
     average: float = option(0.0, "average the weights over this last share of the steps", 0, 1)
 
