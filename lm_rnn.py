@@ -40,10 +40,12 @@ class Settings(TrainSettings, data_util.DataSettings):
 
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "best": dict(cell="lstm", shortcut=True, embedding=320, hidden=448, dropout=0.45)
-    | dict(batch_size=48, window=32, passage=512, samples=400, passes=36)
+    "best": dict(cell="lstm", shortcut=True, embedding=384, hidden=576, dropout=0.5)
+    | dict(batch_size=64, window=32, passage=512, samples=400, passes=40)
     | dict(schedule="constant", average=0.4, learning_rate=0.003, table_rate=0.06)
-    | dict(weight_decay=0.06, table_decay=0.4256),
+    | dict(weight_decay=0.07, table_decay=0.42)
+    | dict(hashed_order=2, hashed_buckets=65536, hashed_embedding=48)
+    | dict(hashed_rate=0.02, hashed_decay=1.5, hashed_dropout=0.3),
     "classic": TUTORIAL
     | dict(embedding=200, hidden=200, layers=2, layout="sentences", window=61, batch_size=32)
     | dict(vocab_max_size=3000, min_sentence_length=3, max_sentence_length=60)

@@ -3,6 +3,10 @@
 All of the optimiser's state is in named parameters, so a checkpoint holds it.
 """
 
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 
 from nextword.engine import Value, paddle, private
@@ -39,30 +43,32 @@ class Optimizer:
         for name, value in self._kept.items():
             private.keep(value, name)
 
-        with new_program() as (self._update, _):  # a startup that would reset them is thrown away
-            weights = {name: parameter(name, value.shape) for name, value in model.items()}
-        with paddle.static.program_guard(self._update):
+        with _program_over(model) as (self._update, weights):
             self._apply_gradients(weights, sparse=list(layers.row_ids))
-
-        with new_program() as (self._table_decay, _):
+        with _program_over(layers.tables) as (self._table_decay, tables):
             epochs = paddle.static.data("epochs", [1], "float32")
-            for name, table in layers.tables.items():
+            for name, table in tables.items():
                 decay = settings.hashed_decay if name == "hashed" else settings.table_decay
                 if decay and name != "bias":
-                    private.multiply_(parameter(name, table.shape), paddle.exp(-decay * epochs))
+                    private.multiply_(table, paddle.exp(-decay * epochs))
+        with _program_over(model if settings.average else {}) as (self._average, weights):
+            share = paddle.static.data("share", [1], "float32")
+            for name, value in weights.items():
+                mean = parameter(f"{name}:average", value.shape)
+                private.add_scaled_(mean, value - mean, share)
 
     def update(self, replicas: Replicas, step: Step) -> None:
         """Apply the gradients that the replicas have just computed."""
         settings, executors = self.settings, replicas.executors
         feed = {f"{name}@{n}": executors[n].tensor(name) for name, n in self._feeds}
         feed["rate_scale"] = np.array([learning_rate_scale(settings, step)], np.float32)
-        if settings.average:
-            feed["average_weight"] = np.array([average_weight(settings, step)], np.float32)
         executors[0].run(self._update, feed)
         # Over an epoch at the peak learning rate, every row shrinks by exp(-decay).
         if step.number % TABLE_DECAY_EVERY == 0:
             epochs = min(TABLE_DECAY_EVERY, step.total - step.number) / step.per_epoch
             executors[0].run(self._table_decay, {"epochs": feed["rate_scale"] * epochs})
+        if share := average_weight(settings, step):
+            executors[0].run(self._average, {"share": np.array([share], np.float32)})
 
     def _apply_gradients(self, weights: dict[str, Value], sparse: list[str]) -> None:
         settings = self.settings
@@ -79,11 +85,6 @@ class Optimizer:
                 private.set_rows_(weights[name], ids[name], values[name] - change)
             else:
                 self._dense_step(name, values[name], grad, rate_scale * settings.learning_rate)
-        if settings.average:
-            share = paddle.static.data("average_weight", [1], "float32")
-            for name, value in weights.items():
-                mean = parameter(f"{name}:average", value.shape)
-                private.add_scaled_(mean, value - mean, share)
 
     def _take(self, name: str, replica: int = 0) -> Value:
         """A feed for a value that a replica's backward pass has kept."""
@@ -143,3 +144,13 @@ class Optimizer:
         total = paddle.gather(squares, ids) * beta + square * (count * count)
         private.set_rows_(squares, ids, total)
         return grad * (paddle.rsqrt(total + ROW_EPSILON) * (rate * count))
+
+
+@contextlib.contextmanager
+def _program_over(model: dict[str, Value]) -> Iterator[tuple[Any, dict[str, Value]]]:
+    """Build another program over a model's parameters, which it yields as that program's own.
+    Any further parameter is initialised by the current startup program."""
+    with new_program() as (program, _):  # its own startup would reset the model, and is dropped
+        weights = {name: parameter(name, value.shape) for name, value in model.items()}
+    with paddle.static.program_guard(program):
+        yield program, weights

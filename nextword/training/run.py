@@ -28,7 +28,7 @@ from nextword.training.folder import Record, claim_folder, read_checkpoint, reco
 from nextword.training.inference import InferenceModel
 from nextword.training.layers import Layers, Network, NetworkBuilder
 from nextword.training.progress import Progress, StepResult
-from nextword.training.schedule import Step, revised_total
+from nextword.training.schedule import Step, first_averaged_step, revised_total
 from nextword.training.settings import NO_HASHED_NGRAMS, S
 
 CHECKPOINT_SECONDS = 60
@@ -164,7 +164,8 @@ class Run(Generic[S]):
     def validate_and_save(self) -> None:
         """Score the validation text with the current weights, and save the inference model."""
         names = [name for name in self._names if ":" not in name]
-        suffix = ":average" if self.settings.average else ""
+        averaging = self._record.step > first_averaged_step(self.settings, self.settings.steps)
+        suffix = ":average" if averaging else ""
         epoch, on_target = math.ceil(self._record.step / self._batches.per_pass), False
         with self._workers.keep_alive():
             if self._checkpointer:

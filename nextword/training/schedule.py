@@ -7,6 +7,7 @@ from nextword.text.corpus import Batch
 from nextword.training.settings import TrainSettings
 
 WARM_UP_STEPS = 30  # or a tenth of a shorter run
+MAX_AVERAGED = 500  # evenly spaced steps, since averaging touches every weight
 DECAY_SHARE = 0.6  # the last share of the steps, over which the learning rate falls to zero
 
 
@@ -30,10 +31,17 @@ def learning_rate_scale(settings: TrainSettings, step: Step) -> float:
     return min(1.0, warm_up, decay)
 
 
+def first_averaged_step(settings: TrainSettings, total: int) -> int:
+    """It is `total`, which no step reaches, if there is no weight averaging."""
+    return int(total * (1 - settings.average))
+
+
 def average_weight(settings: TrainSettings, step: Step) -> float:
-    """This step's share of the running mean of the weights; 1 until averaging begins."""
-    first = int(step.total * (1 - settings.average))
-    return 1 / max(1, step.number + 1 - first)
+    """The share that this step's weights get in their running mean, or 0 if they get none."""
+    first = first_averaged_step(settings, step.total)
+    stride = 1 + (step.total - first) // MAX_AVERAGED
+    earlier, between = divmod(step.number - first, stride)
+    return 0.0 if earlier < 0 or between else 1 / (earlier + 1)
 
 
 def revised_total(settings: TrainSettings, done: int, total: int, wanted: int) -> int:
