@@ -11,7 +11,7 @@ from nextword.engine import paddle
 from nextword.engine.executor import Executor, new_program
 from nextword.summary import print_summary
 from nextword.text.corpus import Corpus
-from nextword.training.autoconfig import dropout_for, long_run_lr_scale
+from nextword.training.autoconfig import dropout_for, hashed_defaults, long_run_lr_scale
 from nextword.training.distributed import is_leader
 from nextword.training.inference import InferenceModel
 from nextword.training.layers import Layers, Network
@@ -114,19 +114,15 @@ def defaults(settings: Settings, corpus: Corpus, epochs: float | None) -> dict[s
         width = 256
     epochs = epochs or default_epochs(tokens)
     scale = long_run_lr_scale(tokens * epochs, reference=2e6)
-    return dict(
+    return hashed_defaults(corpus, epochs) | dict(
         passes=math.ceil(epochs),
         embedding=width,
         hidden=3 * width,
         dropout=dropout_for(corpus, epochs),
         learning_rate=round(0.005 * scale, 5),
         table_rate=round((0.15 if tokens > 5e5 else 0.07) * scale, 3),
-        hashed_order=1,
-        hashed_buckets=65521,
-        hashed_embedding=48,
-        hashed_rate=0.1,
-        hashed_dropout=0.0,
-        hashed_decay=0.0,
+        schedule="decay",
+        average=0.0,
         weight_decay=0.1,
         table_decay=0.0,
     )

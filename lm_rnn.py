@@ -14,7 +14,12 @@ from nextword.engine.executor import Executor, new_program
 from nextword.options import AUTO, option
 from nextword.summary import print_summary
 from nextword.text.corpus import Corpus
-from nextword.training.autoconfig import dropout_for, long_run_lr_scale
+from nextword.training.autoconfig import (
+    dropout_for,
+    hashed_defaults,
+    long_run_lr_scale,
+    word_likeness,
+)
 from nextword.training.distributed import is_leader
 from nextword.training.inference import InferenceModel
 from nextword.training.layers import Layers, Network
@@ -25,12 +30,14 @@ from nextword.training.settings import MAX_HASHED_ORDER, TUTORIAL, TrainSettings
 
 SHORTCUT_SCALE = 4.0  # brings the embeddings up to the size of the recurrent layer's output
 SLOW_UNIT_GATE = 3.5  # an update gate of sigmoid(3.5) = 0.97 remembers about 30 words
+MANY_EPOCHS = 2.5  # from here on, overfitting is what limits a network
+MAX_DEFAULT_WIDTH = 256  # unless epochs, steps or minutes are given
 
 
 @dataclass(frozen=True)
 class Settings(TrainSettings, data_util.DataSettings):
-    cell: Literal["lstm", "gru"] = architecture("gru", "the recurrent cell")
-    shortcut: bool = architecture(False, "a skip connection from the embedding to the output")
+    cell: Literal["lstm", "gru"] = architecture(AUTO, "the recurrent cell")
+    shortcut: bool = architecture(AUTO, "a skip connection from the embedding to the output")
     layout: Literal["stream", "sentences", "windows"] = option(
         "stream", "train on passages, on single sentences, or on the last word of sliding windows"
     )
@@ -45,13 +52,14 @@ PRESETS: dict[str, dict[str, Any]] = {
     | dict(schedule="constant", average=0.4, learning_rate=0.003, table_rate=0.06)
     | dict(weight_decay=0.07, table_decay=0.42)
     | dict(hashed_order=2, hashed_buckets=65536, hashed_embedding=48)
-    | dict(hashed_rate=0.02, hashed_decay=1.5, hashed_dropout=0.3),
+    | dict(hashed_decay=1.5, hashed_dropout=0.3),
     "classic": TUTORIAL
-    | dict(embedding=200, hidden=200, layers=2, layout="sentences", window=61, batch_size=32)
+    | dict(cell="gru", shortcut=False, embedding=200, hidden=200, layers=2)
+    | dict(layout="sentences", window=61, batch_size=32)
     | dict(vocab_max_size=3000, min_sentence_length=3, max_sentence_length=60)
     | dict(learning_rate=1e-3, l2=1e-3, average=0.5, passes=2, log_every=100),
     "window": TUTORIAL
-    | dict(embedding=64, hidden=128, layers=2, cell="lstm", dropout=0.2)
+    | dict(embedding=64, hidden=128, layers=2, cell="lstm", shortcut=False, dropout=0.2)
     | dict(layout="windows", window=20, stride=3, batch_size=64, vocab_max_size=10_000)
     | dict(learning_rate=0.002, passes=10, log_every=500, error_rate=True),
 }
@@ -145,34 +153,62 @@ def batch_defaults(corpus: Corpus) -> dict[str, Any]:
 
 
 def defaults(settings: Settings, corpus: Corpus, epochs: float | None) -> dict[str, Any]:
-    """The fastest good recipe for this much text. docs/models.md gives the reasons."""
+    """The best recipe for this much text and training. docs/models.md gives the reasons."""
     tokens = len(corpus.train)
-    short_run = tokens * (epochs or 1) < 2e6
-    if epochs and tokens * epochs > 2e7:
-        width = 384 if tokens * epochs < 4e7 else 512
-    elif short_run:
-        width = 192 if tokens >= 5e5 else 128
-    else:
-        width = 256
+    width = width_for(tokens * (epochs or default_epochs(tokens)))
+    if not epochs:
+        width = min(width, MAX_DEFAULT_WIDTH)
     width = settings.hidden or settings.embedding or width
     epochs = epochs or default_epochs(tokens)
-    scale, repeats = long_run_lr_scale(tokens * epochs, reference=1e6), max(epochs, 1)
+    recipe = few_epochs if epochs < MANY_EPOCHS or corpus.valid is None else many_epochs
+    chosen = recipe(settings, corpus, width, epochs)
+    if settings.schedule or settings.average is not AUTO:  # the two were chosen as a pair
+        chosen |= dict(schedule="decay", average=0.0)
+    if settings.shortcut or (settings.shortcut is AUTO and chosen["shortcut"]):
+        chosen["table_rate"] = round(chosen["table_rate"] / SHORTCUT_SCALE**0.5, 3)
+    return chosen | hashed_defaults(corpus, epochs) | dict(hidden=width, passes=math.ceil(epochs))
+
+
+def few_epochs(settings: Settings, corpus: Corpus, width: int, epochs: float) -> dict[str, Any]:
+    """For a run that is short of steps: the cheapest cell, and high learning rates that decay."""
+    tokens, repeats = len(corpus.train) * epochs, max(epochs, 1)
+    scale, short_run = long_run_lr_scale(tokens, reference=1e6), tokens < 2e6
     return dict(
-        passes=math.ceil(epochs),
+        cell="gru",
+        shortcut=False,
         embedding=width,
-        hidden=width,
+        schedule="decay",
+        average=0.0,
         dropout=dropout_for(corpus, epochs),
         learning_rate=round(0.005 * scale * min(1, 256 / width) ** 0.5, 5),
-        table_rate=round((0.24 if short_run else 0.18) * scale / min(repeats, 4) ** 0.5, 3),
-        hashed_order=1,
-        hashed_buckets=65521,
-        hashed_embedding=48,
-        hashed_rate=0.1,
-        hashed_dropout=0.0,
-        hashed_decay=0.0,
+        table_rate=round((0.3 if short_run else 0.18) * scale / min(repeats, 4) ** 0.5, 3),
         weight_decay=0.1,
-        table_decay=round(0.7 / repeats, 3) if short_run else 0.0,
+        table_decay=round(1 / repeats, 3) if short_run else 0.0,
     )
+
+
+def many_epochs(settings: Settings, corpus: Corpus, width: int, epochs: float) -> dict[str, Any]:
+    """For a run that is short of text. A constant learning rate keeps the network from
+    overfitting, and weight averaging removes the noise that this leaves."""
+    learning_rate = round(0.004 * min(1, 160 / width) ** 0.25, 5)
+    steps_an_epoch = len(corpus.train) / (settings.batch_size * settings.window)
+    return dict(
+        cell="lstm",
+        shortcut=True,
+        embedding=min(width, max(64, min(32 * round(width / 48), len(corpus.vocab)))),
+        schedule="constant",
+        average=0.4,
+        dropout=dropout_for(corpus, epochs),
+        learning_rate=learning_rate,
+        table_rate=round(0.13 * word_likeness(corpus), 3),
+        weight_decay=round(min(0.3, 0.12 / (learning_rate * steps_an_epoch)), 3),
+        table_decay=0.5,
+    )
+
+
+def width_for(tokens: float) -> int:
+    """The hidden size that makes the most of training on so many tokens, repeats included."""
+    return min(768, max(128, 32 * round(4 * (tokens / 1e6) ** 0.4)))
 
 
 def default_epochs(tokens: int) -> int:

@@ -13,6 +13,7 @@ import nextword
 from nextword.store.manifest import find_model
 from nextword.store.networks import export_onnx
 from nextword.text.ptb import ptb_file
+from nextword.training.layers import HASH_MULTIPLIER
 
 arguments(__doc__)
 if not Path("ptb-rnn").exists():
@@ -26,17 +27,22 @@ typed = " ".join(lines).split()[:300]
 weights = {
     k: torch.tensor(v) for k, v in np.load(find_model(Path("ptb-rnn")) / "weights.npz").items()
 }
-table, bias = weights.pop("embedding"), weights.pop("bias")
-cell, gru = torch.nn.GRUCell(*[table.shape[1]] * 2), torch.nn.GRU(*[table.shape[1]] * 2)
+table, bias, hashed = weights.pop("embedding"), weights.pop("bias"), weights.pop("hashed")
+sizes = table.shape[1] + hashed.shape[1], table.shape[1]
+cell, gru = torch.nn.GRUCell(*sizes), torch.nn.GRU(*sizes)
 cell.load_state_dict({name.split(".")[1]: value for name, value in weights.items()})
 gru.load_state_dict({name.split(".")[1] + "_l0": value for name, value in weights.items()})
 
 
+def embed(previous: int | torch.Tensor, word: int | torch.Tensor) -> torch.Tensor:
+    return torch.cat([table[word], hashed[(word * HASH_MULTIPLIER + previous) % len(hashed)]], -1)
+
+
 @torch.inference_mode()
 def torch_typing() -> list:
-    state = cell(table[[vocab.eos]])
-    for word in typed:
-        state = cell(table[vocab.lookup(word)][None], state)
+    state, previous = cell(embed(vocab.eos, vocab.eos)[None]), vocab.eos
+    for word in map(vocab.lookup, typed):
+        state, previous = cell(embed(previous, word)[None], state), word
         probs, ids = F.linear(state, table, bias).softmax(1)[0].topk(5)
         top = list(zip(vocab.decode(ids.tolist()), probs.tolist(), strict=True))
     return top
@@ -53,14 +59,13 @@ def typing(model: nextword.LanguageModel) -> list:
 @torch.inference_mode()
 def torch_scoring() -> float:
     """In batches of 64 lines of like length, packed, so that no padding is computed."""
-    rows = [
-        torch.from_numpy(vocab.encode(["<eos>", *line.split(), "<eos>"])).long() for line in lines
-    ]
+    padded = (["<eos>", "<eos>", *line.split(), "<eos>"] for line in lines)
+    rows = [torch.from_numpy(vocab.encode(words)).long() for words in padded]
     rows.sort(key=len, reverse=True)
     total, pack = 0.0, torch.nn.utils.rnn.pack_sequence
     for at in range(0, len(rows), 64):
-        hidden, _ = gru(pack([table[row[:-1]] for row in rows[at : at + 64]]))
-        targets = pack([row[1:] for row in rows[at : at + 64]]).data
+        hidden, _ = gru(pack([embed(row[:-2], row[1:-1]) for row in rows[at : at + 64]]))
+        targets = pack([row[2:] for row in rows[at : at + 64]]).data
         for h, y in zip(hidden.data.split(400), targets.split(400), strict=True):
             total -= F.cross_entropy(F.linear(h, table, bias), y, reduction="sum").item()
     return total

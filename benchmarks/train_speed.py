@@ -1,17 +1,19 @@
 """The three commands beside PyTorch's word language model example, on three corpora."""
 
+import itertools
 import json
-import lzma
 import statistics
 import sys
 from pathlib import Path
 
 import numpy as np
-from common import arguments, cold, medians, newspaper, report, script, timed
+from common import arguments, cold, medians, report, script, timed
 
 import data_util
 from nextword.options import flag
+from nextword.text.documents import Reader, read_prose
 from nextword.text.ptb import ptb_file
+from nextword.text.tokenizers import make_tokenizer
 
 TOKENS = 1_000_000  # of each other corpus, a tenth of it for validation: the Treebank's size
 VOCABULARY = dict(min_count=3, vocab_max_size=10_000)  # for both sides, on the other corpora
@@ -69,7 +71,8 @@ def operations_per_token(settings: dict) -> float:
     batches = data_util.train_data(corpus, s.layout, s.batch_size, s.window, passage=s.passage)
     sampler = Sampler(batches.counts, s.samples)
     candidates = np.mean([len(sampler(b, b, rng).candidates) for b in batches.read(0, 0)])
-    return 3 * 2 * (3 * s.hidden * (s.embedding + s.hidden) + candidates * s.embedding)
+    inputs = s.embedding + s.hashed_embedding
+    return 3 * 2 * (3 * s.hidden * (inputs + s.hidden) + candidates * s.embedding)
 
 
 def treebank() -> None:
@@ -94,9 +97,14 @@ def treebank() -> None:
     report("Matrix products", f"{used / 1e9:.0f} of {peak / 1e9:.0f} GFLOP/s, {used / peak:.0%}")
 
 
-def other(name: str, lines: list[str], lengths: list[int], tokens: int = TOKENS) -> None:
+def other(name: str, files: list[Path], field: str | None, tokenizer: str) -> None:
     """We read the raw text. The peer is handed it tokenised, with the same vocabulary."""
-    cut, end = np.searchsorted(np.cumsum(lengths), [0.9 * tokens, tokens])
+    prose = read_prose(list(map(str, files)), Reader("utf-8", field))
+    lines = [line for text in itertools.islice(prose, TOKENS // 10) for line in text.splitlines()]
+    split_into_tokens, lengths = make_tokenizer(tokenizer).tokens, [0]
+    while lengths[-1] < TOKENS:
+        lengths.append(lengths[-1] + len(split_into_tokens(lines[len(lengths) - 1])) + 1)
+    cut, end = np.searchsorted(lengths, [0.9 * TOKENS, TOKENS])
     raw = {split: Path(f"{name}.{split}.txt").resolve() for split in ("train", "valid")}
     raw["train"].write_text("\n".join(lines[:cut]), "utf-8")
     raw["valid"].write_text("\n".join(lines[cut:end]), "utf-8")
@@ -110,15 +118,11 @@ def other(name: str, lines: list[str], lengths: list[int], tokens: int = TOKENS)
 
 if __name__ == "__main__":
     flags = arguments(
-        __doc__, data="the folder of data sets", corpora=("treebank", "novels", "newspaper", "half")
+        __doc__, data="the folder of data sets", corpora=("treebank", "court", "zh-news")
     )
     if "treebank" in flags.corpora:
         treebank()
-    if "novels" in flags.corpora:
-        with lzma.open(flags.data / "speech/novels.txt.xz", "rt") as file:
-            lines = [line.strip() for line in file.readlines(8 * TOKENS)]
-        other("novels", lines, [len(line.split()) + 1 for line in lines])
-    for name, tokens in (("newspaper", TOKENS), ("half", TOKENS // 2)):
-        if name in flags.corpora:
-            lines = newspaper().split()
-            other(name, lines, [len(line) + 1 for line in lines], tokens)
+    if "court" in flags.corpora:
+        other("court", [flags.data / "court.jsonl"], "text", "words")
+    if "zh-news" in flags.corpora:
+        other("zh-news", sorted(flags.data.glob("zh-news/*.md")), None, "char")

@@ -60,24 +60,11 @@ def trained(corpus, tmp_path_factory):
     import lm_rnn
 
     root = tmp_path_factory.mktemp("模型")
+    deep = dict(layers=2, embedding=16, passes=3, dropout=0.0, shortcut=False, schedule="decay")
     recipes = {
         "gru": (lm_rnn, {}),
-        "lstm": (
-            lm_rnn,
-            dict(
-                cell="lstm",
-                layers=2,
-                embedding=16,
-                passes=3,
-                learning_rate=0.01,
-                table_rate=0.3,
-                dropout=0.0,
-            ),
-        ),
-        "untied": (
-            lm_rnn,
-            dict(layers=2, embedding=16, tied=False, samples=0, passes=3, dropout=0.0),
-        ),
+        "lstm": (lm_rnn, deep | dict(cell="lstm", learning_rate=0.01, table_rate=0.3)),
+        "untied": (lm_rnn, deep | dict(cell="gru", tied=False, samples=0)),
         "shortcut": (lm_rnn, dict(shortcut=True, embedding=16, learning_rate=0.01)),
         "hashed": (lm_rnn, HASHED | dict(replicas=2)),
         "ngram": (lm_ngram, dict(batch_size=64, learning_rate=0.005)),

@@ -21,7 +21,13 @@ from nextword.training.layers import Layers
 from nextword.training.loss import SoftmaxLoss
 from nextword.training.optimizer import Optimizer
 from nextword.training.sampler import Sampler
-from nextword.training.schedule import Step, average_weight, learning_rate_scale, revised_total
+from nextword.training.schedule import (
+    Step,
+    average_weight,
+    first_averaged_step,
+    learning_rate_scale,
+    revise_length,
+)
 
 LINE = "the big owl never hoots at night <eos>".split()
 NETWORKS = ["gru", "lstm", "untied", "shortcut", "hashed", "ngram", "hashed-ngram"]
@@ -46,7 +52,8 @@ class Trainer:
         return self.executor.read(self.executor.parameters)
 
     def step(self, batch, number, total, per_epoch=16):
-        step, memory = Step(number, total, per_epoch, batch, batch), None
+        first_averaged = int(total * (1 - self.optimizer.settings.average))
+        step, memory = Step(number, total, per_epoch, batch, batch, first_averaged), None
         if self.network.memory is not None:
             memory = np.zeros((len(batch.reset), self.network.memory.shape[1]), "f")
         [loss] = self.replicas.run(self.main, self.loss.feeds(step, memory), [self.loss.value])
@@ -184,7 +191,7 @@ def test_the_sampler_knows_each_words_chance_of_being_a_candidate():
 def one_step(corpus, steps=1, **changes):
     """Weights before and after each step of a small n-gram network, on the same first batch."""
     plain = dict(samples=0, schedule="constant", weight_decay=0.0, learning_rate=0.01)
-    plain |= dict(hashed_order=1, replicas=2)
+    plain |= dict(hashed_order=1, replicas=2, average=0.0, table_decay=0.0)
     settings = lm_ngram.Settings(train=corpus, **SMALL | plain | changes)
     settings = settings.with_defaults(settings.default_architecture())
     text = data_util.load_corpus(settings)
@@ -238,7 +245,7 @@ def test_table_decay_shrinks_the_tables_by_its_exponential_in_each_epoch(corpus,
 
 
 def test_only_the_hashed_rows_in_use_move_and_all_of_them_decay(corpus):
-    how = HASHED | dict(hashed_dropout=0.0, hashed_rate=0.1, hashed_decay=0.0)
+    how = HASHED | dict(hashed_dropout=0.0, table_rate=0.1, hashed_decay=0.0)
     _, (before, after) = one_step(corpus, **how)
     assert not before["hashed"].any() and 0 < after["hashed"].any(1).sum() <= 8 * 2
     _, (_, decayed) = one_step(corpus, **how | dict(hashed_decay=16.0))
@@ -273,10 +280,14 @@ def test_averaging_keeps_the_mean_of_the_latest_updates(corpus):
 def test_revising_a_runs_length_changes_no_step_already_taken(
     schedule, average, done, more, wanted
 ):
-    settings, total = lm_rnn.Settings(schedule=schedule, average=average), done + more
+    settings = lm_rnn.Settings(schedule=schedule, average=average, steps=done + more)
 
-    def history(total):
-        steps = [Step(number, total, 100, None, None) for number in range(done)]
-        return [(learning_rate_scale(settings, s), average_weight(settings, s)) for s in steps]
+    def history(settings):
+        first = first_averaged_step(settings)
+        steps = [Step(number, settings.steps, 100, None, None, first) for number in range(done)]
+        return [(learning_rate_scale(settings, s), average_weight(s)) for s in steps]
 
-    assert history(revised_total(settings, done, total, wanted)) == history(total)
+    revised = revise_length(settings, done, wanted)
+    assert history(revised) == history(settings)
+    if schedule == "constant" and min(more, wanted - done) > 10:
+        assert revised.steps == wanted

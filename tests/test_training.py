@@ -221,19 +221,19 @@ def test_a_model_adapts_to_new_text_and_keeps_its_words(trained):
         train("new.txt", lm_ngram, init_from=trained("gru"))
 
 
-@pytest.mark.parametrize("tick", [0.05, 0.1])
-def test_minutes_are_filled_by_a_number_of_steps_that_repeats_the_model(corpus, monkeypatch, tick):
+@pytest.mark.parametrize("later", [0.05, 0.1, 0.2])
+def test_minutes_are_filled_by_a_number_of_steps_that_repeats_the_model(corpus, monkeypatch, later):
     now, real = [0.0], Run.record
 
     def slow_step(self, *results):
-        now[0] += tick
+        now[0] += 0.1 if now[0] < 40 else later  # seconds, as other work comes or goes
         real(self, *results)
 
-    with monkeypatch.context() as patch:  # on this clock, a step takes one tick and nothing else
+    with monkeypatch.context() as patch:  # on this clock, only the steps take any time
         patch.setattr(time, "monotonic", lambda: now[0])
         patch.setattr(Run, "record", slow_step)
-        timed = train(corpus, minutes=1, passes=None, dropout=0.1)
-    assert 55 < now[0] <= 60
+        timed = train(corpus, minutes=1, passes=None, batch_size=16)
+    assert 57 < now[0] < 61
     settings = record(timed)["settings"]
     assert same_weights(timed, lm_rnn.train(lm_rnn.Settings(train=corpus, **settings)))
 
@@ -289,7 +289,7 @@ def test_an_overwritten_run_stays_until_a_new_epoch_is_saved(corpus, trained, mo
         train(corpus, out="run", overwrite=True)
     assert nextword.load("run").score("the cat never purrs") == before
 
-    train(corpus, out="run", resume=True, log_every=10, cell="gru", error_rate=True)
+    train(corpus, out="run", resume=True, log_every=10, layers=1, error_rate=True)
     assert same_weights(Path("run"), trained("gru"))
     assert not Path("run/pass-003").exists()
 

@@ -6,20 +6,31 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from nextword.engine.replicas import available_replicas
 from nextword.errors import UserError
 from nextword.store.manifest import SavedModel, open_folder
 from nextword.text.corpus import Batches, Corpus
 from nextword.training.budget import TimeBudget
 from nextword.training.layers import NetworkBuilder
-from nextword.training.settings import MAX_EPOCHS, NO_HASHED_NGRAMS, S, TrainSettings
+from nextword.training.settings import (
+    MAX_EPOCHS,
+    MAX_HASHED_ORDER,
+    NO_HASHED_NGRAMS,
+    S,
+    TrainSettings,
+)
 
 # A script's `defaults`: the settings, the text and the number of epochs, if that is known.
 Defaults: TypeAlias = Callable[[Any, Corpus, float | None], dict[str, Any]]
 
 FINETUNE_LR_SCALE = 0.25
 ADAGRAD_LR_SCALE = 10  # its steps shrink as it goes
-MAX_DROPOUT, DROPOUT_PER_EPOCH = 0.4, 0.1
+MAX_DROPOUT, DROPOUT_PER_LOG_EPOCH = 0.5, 0.13
+WORD_ENTROPY = 9.5  # bits; of a unigram model of English words
+MIN_HASHED_TEXT, TOKENS_A_BUCKET, MAX_BUCKETS = 100_000, 16, 1 << 18
+ABSENT_SETTINGS = NO_HASHED_NGRAMS | dict(shortcut=False)  # what a model that lists none has
 MIN_REPLICA_ROWS = 16  # fewer make the recurrent layer's products slow
 BATCH_SHARERS = 4  # workers that divide the default batch; each further one adds a share
 
@@ -28,7 +39,35 @@ def dropout_for(corpus: Corpus, epochs: float) -> float:
     """A first epoch cannot overfit, and a text too short to validate on should be memorised."""
     if corpus.valid is None:
         return 0.0
-    return round(min(MAX_DROPOUT, max(0.0, DROPOUT_PER_EPOCH * (epochs - 1))), 2)
+    rate = DROPOUT_PER_LOG_EPOCH * math.log(max(epochs, 1)) * word_likeness(corpus)
+    return round(min(MAX_DROPOUT, rate), 2)
+
+
+def unigram_entropy(corpus: Corpus) -> float:
+    """In bits, and at least one."""
+    counts = corpus.vocab.counts
+    chances = counts[counts > 0] / counts.sum()
+    return max(1.0, float(-chances @ np.log2(chances)))
+
+
+def word_likeness(corpus: Corpus) -> float:
+    """1 for words, subwords and Chinese characters, and about a half for letters. Letters recur
+    so often that they need less dropout and smaller steps."""
+    return min(1.0, unigram_entropy(corpus) / WORD_ENTROPY)
+
+
+def hashed_defaults(corpus: Corpus, epochs: float) -> dict[str, Any]:
+    """Embed the longest n-grams that still recur: those of which there are about four times as
+    many likely ones as the text has tokens. That is 2 for a million words, and 5 for letters."""
+    tokens = len(corpus.train)
+    order = min(round(math.log2(4 * tokens) / unigram_entropy(corpus)), MAX_HASHED_ORDER)
+    return dict(
+        hashed_order=max(order, 1) if tokens >= MIN_HASHED_TEXT else 1,
+        hashed_buckets=min(MAX_BUCKETS, 2 ** round(math.log2(1 + tokens / TOKENS_A_BUCKET))),
+        hashed_embedding=64,
+        hashed_dropout=round(min(0.3, 0.13 * math.log(max(epochs, 1))), 2),
+        hashed_decay=1.5,
+    )
 
 
 def long_run_lr_scale(tokens: float, reference: float) -> float:
@@ -50,7 +89,7 @@ def resolve_architecture(settings: S, pretrained: SavedModel | None) -> S:
     """Fill in the default architecture, or the pretrained model's, which may not be changed."""
     architecture = settings.default_architecture()
     if pretrained:
-        saved = NO_HASHED_NGRAMS | pretrained.manifest["settings"]
+        saved = ABSENT_SETTINGS | pretrained.manifest["settings"]
         for name, default in architecture.items():
             architecture[name] = value = saved.get(name, default)
             if getattr(settings, name) not in (None, value):
@@ -90,8 +129,8 @@ def resolve_defaults(
         if asked.optimizer == "adagrad":
             chosen["learning_rate"] *= ADAGRAD_LR_SCALE
         if asked.init_from:
-            for name in ("learning_rate", "table_rate", "hashed_rate"):
-                chosen[name] *= FINETUNE_LR_SCALE
+            chosen["learning_rate"] *= FINETUNE_LR_SCALE
+            chosen["table_rate"] *= FINETUNE_LR_SCALE
             # Decay would forget the words and n-grams that the new text lacks.
             chosen["table_decay"] = chosen["hashed_decay"] = 0.0
         return asked.with_defaults(chosen)

@@ -8,17 +8,19 @@ import numpy as np
 from nextword.engine import paddle
 from nextword.engine.executor import Executor, new_program
 from nextword.text.corpus import Batches, Corpus
-from nextword.training.checkpointer import validation_text
+from nextword.training.checkpointer import scored_texts, validation_text
+from nextword.training.inference import InferenceModel
 from nextword.training.layers import Layers, NetworkBuilder, parameter, parameters
 from nextword.training.settings import TrainSettings
 
-MAX_USEFUL_EPOCHS = 30  # more only overfits
+MAX_USEFUL_EPOCHS = 60  # more only overfits
 MIN_STEPS = 10
 SAMPLED_CANDIDATES = 800  # the usual number of words in a sampled softmax
-# Shares of the speed of one large matrix product that training and scoring reach, and the time
-# that does not depend on the network, as measured on the Penn Treebank with the default models.
-TRAINING_EFFICIENCY, SCORING_EFFICIENCY = 0.4, 0.55
-STEP_OVERHEAD, EPOCH_OVERHEAD, RUN_OVERHEAD = 0.002, 0.1, 2.5  # seconds
+# The share of the speed of one large matrix product that a network reaches, and the time that
+# does not depend on the network, as measured on the Penn Treebank with the default models.
+EFFICIENCY = 0.55
+STEP_OVERHEAD, EPOCH_OVERHEAD, RUN_OVERHEAD = 0.002, 0.2, 1.5  # seconds
+TIMED_SHARE = 24  # one part in so many of the closing scores is rehearsed, to time them
 
 
 class TimeBudget:
@@ -28,12 +30,11 @@ class TimeBudget:
         self.deadline = began + 60 * (settings.minutes or math.inf) - RUN_OVERHEAD
         self.max_steps = (settings.passes or MAX_USEFUL_EPOCHS) * batches.per_pass
         self.per_epoch, self.workers, self.vocab = batches.per_pass, workers, corpus.vocab
-        self.batch, self.speed = next(batches.read(0, 0)), _multiply_adds_a_second(settings.device)
-        self.validation_tokens = len(validation_text(corpus))
-        self.closing_tokens = 0 if corpus.test is None else len(corpus.test)
-        if batches.carries_state:  # both texts are then also scored as a stream
-            self.closing_tokens = 2 * self.closing_tokens + self.validation_tokens
-        self.seconds_a_step = self.seconds_a_scored_token = math.nan
+        self.batch = next(batches.read(0, 0))
+        self.speed = EFFICIENCY * _multiply_adds_a_second(settings.device)
+        self.valid, self.test = validation_text(corpus), corpus.test
+        self.streams = list(scored_texts(corpus).values()) if batches.carries_state else []
+        self.seconds_a_step = self.validation_seconds = self.closing_seconds = math.nan
 
     def estimate_speed(self, lm: NetworkBuilder, settings: TrainSettings) -> None:
         """Each weight costs a token one multiply-add when scoring, and three when training."""
@@ -41,23 +42,43 @@ class TimeBudget:
             lm(settings, layers := Layers(settings, self.vocab, "sequence"))
         shapes = [p.shape for name, p in parameters(program).items() if name not in layers.tables]
         network, softmax = sum(map(math.prod, shapes)), len(self.vocab) * settings.output_width
-        self.seconds_a_scored_token = (network + softmax) / (self.speed * SCORING_EFFICIENCY)
+        seconds_a_token = (network + softmax) / self.speed
+        self.validation_seconds = EPOCH_OVERHEAD + len(self.valid) * seconds_a_token
+        closing = [*self.streams, *([] if self.test is None else [self.test])]
+        self.closing_seconds = sum(map(len, closing)) * seconds_a_token
         if settings.samples:
             softmax = min(softmax, SAMPLED_CANDIDATES * settings.output_width)
         work = 3 * (network * self.batch.mask.size + softmax * np.count_nonzero(self.batch.mask))
-        speed = self.speed * TRAINING_EFFICIENCY * self.workers
-        self.seconds_a_step = STEP_OVERHEAD + work / speed
+        self.seconds_a_step = STEP_OVERHEAD + work / (self.speed * self.workers)
 
-    def time_validation(self, seconds: float) -> None:
-        """Replace the estimate of scoring speed by what a validation and its saving took."""
-        self.seconds_a_scored_token = max(seconds - EPOCH_OVERHEAD, 0) / self.validation_tokens
+    def time_scoring(self, inference: InferenceModel) -> None:
+        """Replace the estimate for the closing scores by a measurement. A stream is read a token at
+        a time, at a speed that depends on the processor's caches."""
+
+        def rehearsal(share: int) -> float:
+            def blank(ids: np.ndarray) -> np.ndarray:  # only its lines' lengths matter
+                ends = np.append(ids[: len(ids) // share] == self.vocab.eos, True)
+                return np.where(ends, self.vocab.eos, self.vocab.unk)
+
+            began = time.monotonic()
+            test = None if self.test is None else blank(self.test)
+            inference.evaluate(test, list(map(blank, self.streams)))
+            return (time.monotonic() - began) * share
+
+        rehearsal(TIMED_SHARE**2)  # a program's first run is slow
+        self.closing_seconds = rehearsal(TIMED_SHARE)
 
     def steps_left(self, done: int = 0) -> int:
         """The steps that can follow the `done` ones, with time left for scoring."""
-        validation = EPOCH_OVERHEAD + self.validation_tokens * self.seconds_a_scored_token
-        closing = validation + self.closing_tokens * self.seconds_a_scored_token
-        left = self.deadline - time.monotonic() - closing
-        steps = int(left / (self.seconds_a_step + validation / self.per_epoch))
+        left = self.deadline - time.monotonic() - self.closing_seconds - self.validation_seconds
+        steps = self.per_epoch - done % self.per_epoch  # up to the next validation
+        if left > steps * self.seconds_a_step:
+            epoch = self.validation_seconds + self.per_epoch * self.seconds_a_step
+            epochs, left = divmod(left - steps * self.seconds_a_step, epoch)
+            steps += int(epochs) * self.per_epoch
+            steps += int(max(left - self.validation_seconds, 0) / self.seconds_a_step)
+        else:
+            steps = int(left / self.seconds_a_step)
         return max(MIN_STEPS, min(steps, self.max_steps - done))
 
 

@@ -37,6 +37,12 @@ def validation_text(corpus: Corpus) -> np.ndarray:
     return corpus.train[:MAX_TRAINING_SCORED] if corpus.valid is None else corpus.valid
 
 
+def scored_texts(corpus: Corpus) -> dict[str, np.ndarray]:
+    """The texts that a finished run reports on, by name: first the one that it validated on."""
+    texts = {"training" if corpus.valid is None else "validation": validation_text(corpus)}
+    return texts if corpus.test is None else texts | {"test": corpus.test}
+
+
 class Checkpointer:
     """Writes to the run's `folder`, and keeps its `record` up to date."""
 
@@ -44,9 +50,8 @@ class Checkpointer:
         self, kind: str, settings: TrainSettings, corpus: Corpus, folder: Path, record: Record
     ) -> None:
         self.kind, self.settings, self.folder, self.record = kind, settings, folder, record
-        self.test = corpus.test
-        self.valid = validation_text(corpus)
-        self.valid_name = "training" if corpus.valid is None else "validation"
+        self.texts = scored_texts(corpus)
+        self.valid_name, self.valid = next(iter(self.texts.items()))
         if not (folder / RUN).exists():
             record.save(folder)
 
@@ -88,14 +93,15 @@ class Checkpointer:
 
     def finish(self, inference: InferenceModel, stream: bool) -> None:
         """Score the best model as it was saved, also as a `stream`, and close the record."""
-        record = self.record
+        record, texts = self.record, self.texts
         best = next(saved for saved in record.passes if saved["name"] == record.best)
         scores = {self.valid_name: {key: best[key] for key in Perplexity._fields}}
-        texts = {self.valid_name: self.valid} | ({} if self.test is None else {"test": self.test})
         inference.set_weights(read_weights(self.folder / best["name"]))
         with ThreadPoolExecutor(1) as pool:
             drawn = pool.submit(draw_curve, self.folder, record)
-            test, streams = inference.evaluate(self.test, list(texts.values()) if stream else [])
+            test, streams = inference.evaluate(
+                texts.get("test"), list(texts.values()) if stream else []
+            )
         drawn.result()
         if test:
             scores["test"] = test._asdict()

@@ -21,6 +21,7 @@ from nextword.training.settings import TrainSettings
 ADAM_BETAS, ADAM_EPSILON, ADAGRAD_EPSILON = (0.9, 0.999), 1e-8, 1e-6
 ROW_BETA, ROW_EPSILON = 0.99, 1e-10
 ROW_INITIAL_SQUARES = 0.1  # so that the first sighting of a word moves its row only part way
+HASHED_RATE_SCALE = 1 / 3  # of the word embeddings' learning rate
 TABLE_DECAY_EVERY = 8  # steps; the decay touches every row, so it is saved up
 
 
@@ -67,7 +68,7 @@ class Optimizer:
         if step.number % TABLE_DECAY_EVERY == 0:
             epochs = min(TABLE_DECAY_EVERY, step.total - step.number) / step.per_epoch
             executors[0].run(self._table_decay, {"epochs": feed["rate_scale"] * epochs})
-        if share := average_weight(settings, step):
+        if share := average_weight(step):
             executors[0].run(self._average, {"share": np.array([share], np.float32)})
 
     def _apply_gradients(self, weights: dict[str, Value], sparse: list[str]) -> None:
@@ -79,7 +80,7 @@ class Optimizer:
         count = self._take("targets:count")
         for name, grad in grads.items():
             if name in sparse:
-                rate = settings.hashed_rate if name == "hashed" else settings.table_rate
+                rate = settings.table_rate * (HASHED_RATE_SCALE if name == "hashed" else 1)
                 shape = weights[name].shape
                 change = self._row_step(name, shape, ids[name], grad, count, rate_scale * rate)
                 private.set_rows_(weights[name], ids[name], values[name] - change)

@@ -16,6 +16,7 @@ from nextword.text.vocab import Vocab
 from nextword.training.folder import CURVE, Record
 
 LOG_SECONDS = 5  # between plain lines
+STEPS_TIMED = 200
 RECENT_STEPS = 50  # that the loss shown is the mean of, at least
 
 
@@ -40,12 +41,14 @@ class Progress:
         )
         self.began = self.said = time.monotonic()
         self.recent: list[StepResult] = []
-        self.tokens, self.seconds, self.seconds_a_step = 0, 0.0, math.nan
+        self.tokens, self.seconds, self.seconds_a_step = 0, 0.0, 0.0
 
     def update(self, step: int, result: StepResult, seconds: float) -> None:
         self.recent = [*self.recent[1 - max(self.log_every, RECENT_STEPS) :], result]
         self.tokens, self.seconds = self.tokens + result.tokens, self.seconds + seconds
-        self.seconds_a_step = self.seconds / (step - self.first)
+        # A running mean that follows the machine's load.
+        share = 1 / min(step - self.first, STEPS_TIMED)
+        self.seconds_a_step += share * (seconds - self.seconds_a_step)
         now = time.monotonic()
         due = step % self.log_every == 0 if self.log_every else now - self.said > LOG_SECONDS
         if not self.bar.disable:

@@ -28,7 +28,7 @@ from nextword.training.folder import Record, claim_folder, read_checkpoint, reco
 from nextword.training.inference import InferenceModel
 from nextword.training.layers import Layers, Network, NetworkBuilder
 from nextword.training.progress import Progress, StepResult
-from nextword.training.schedule import Step, first_averaged_step, revised_total
+from nextword.training.schedule import Step, first_averaged_step, revise_length
 from nextword.training.settings import NO_HASHED_NGRAMS, S
 
 CHECKPOINT_SECONDS = 60
@@ -135,6 +135,8 @@ class Run(Generic[S]):
         if is_leader():
             self._checkpointer = Checkpointer(self.kind, settings, self.corpus, self.folder, record)
         self._announce()
+        if self._budget:
+            self._budget.time_scoring(self._inference)
         self._progress = Progress(
             record.step, settings.steps, settings.log_every, self.corpus.vocab
         )
@@ -164,7 +166,7 @@ class Run(Generic[S]):
     def validate_and_save(self) -> None:
         """Score the validation text with the current weights, and save the inference model."""
         names = [name for name in self._names if ":" not in name]
-        averaging = self._record.step > first_averaged_step(self.settings, self.settings.steps)
+        averaging = self._record.step > first_averaged_step(self.settings)
         suffix = ":average" if averaging else ""
         epoch, on_target = math.ceil(self._record.step / self._batches.per_pass), False
         with self._workers.keep_alive():
@@ -175,7 +177,7 @@ class Run(Generic[S]):
                     self._inference, weights, epoch, self._epoch_ended, self._progress
                 )
                 if self._budget:
-                    self._budget.time_validation(time.monotonic() - began)
+                    self._budget.validation_seconds = time.monotonic() - began
         self._on_target = self._workers.any(on_target)
 
     def finish(self) -> None:
@@ -202,7 +204,8 @@ class Run(Generic[S]):
         self._step_began = time.monotonic()
         for batch in self._batches.read(*divmod(record.step, per_epoch)):
             own, rank = batch.part(self._share), self._workers.rank
-            self._step = Step(record.step, self.settings.steps, per_epoch, own, batch, rank)
+            total, first_averaged = self.settings.steps, first_averaged_step(self.settings)
+            self._step = Step(record.step, total, per_epoch, own, batch, first_averaged, rank)
             yield self._step
             if self._epoch_ended or (every and record.step % every == 0):
                 return
@@ -229,15 +232,13 @@ class Run(Generic[S]):
 
     def _revise_steps(self, budget: TimeBudget) -> None:
         done, budget.seconds_a_step = self._record.step, self._progress.seconds_a_step
-        steps = revised_total(
-            self.settings, done, self.settings.steps, done + budget.steps_left(done)
-        )
-        steps = self._workers.broadcast(steps)
-        if abs(steps - self.settings.steps) > self.settings.steps / 200:
-            changes = {"steps": steps, "passes": math.ceil(steps / self._batches.per_pass)}
-            self._record.settings |= changes
-            self.settings = dataclasses.replace(self.settings, **changes)
-            self._progress.steps = self._progress.bar.total = steps
+        wanted = self._workers.broadcast(done + budget.steps_left(done))
+        if abs(wanted - self.settings.steps) > self.settings.steps / 200:
+            revised = revise_length(self.settings, done, wanted)
+            epochs = math.ceil(revised.steps / self._batches.per_pass)
+            self.settings = dataclasses.replace(revised, passes=epochs)
+            self._record.settings = saved_settings(self.settings)
+            self._progress.steps = self._progress.bar.total = revised.steps
 
     def _note_signal(self, number: int) -> None:
         """Stop between steps, with a checkpoint. Only a second Ctrl-C stops at once."""

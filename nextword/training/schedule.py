@@ -1,13 +1,14 @@
 """Where a step stands in its run, and the learning-rate schedule that follows from that."""
 
+import dataclasses
 import math
 from typing import NamedTuple
 
 from nextword.text.corpus import Batch
-from nextword.training.settings import TrainSettings
+from nextword.training.settings import S, TrainSettings
 
 WARM_UP_STEPS = 30  # or a tenth of a shorter run
-MAX_AVERAGED = 500  # evenly spaced steps, since averaging touches every weight
+AVERAGING_STRIDES = 750  # averaging touches every weight, so a long run takes only some steps
 DECAY_SHARE = 0.6  # the last share of the steps, over which the learning rate falls to zero
 
 
@@ -19,6 +20,7 @@ class Step(NamedTuple):
     per_epoch: int
     batch: Batch  # this worker's rows
     global_batch: Batch  # all workers' rows
+    first_averaged: int  # the step at which weight averaging begins
     rank: int = 0  # of this worker
 
 
@@ -31,31 +33,36 @@ def learning_rate_scale(settings: TrainSettings, step: Step) -> float:
     return min(1.0, warm_up, decay)
 
 
-def first_averaged_step(settings: TrainSettings, total: int) -> int:
-    """It is `total`, which no step reaches, if there is no weight averaging."""
-    return int(total * (1 - settings.average))
+def first_averaged_step(settings: TrainSettings) -> int:
+    """It lies just past the run's end if there is no weight averaging."""
+    return int(settings.steps * (1 - settings.average))
 
 
-def average_weight(settings: TrainSettings, step: Step) -> float:
+def average_weight(step: Step) -> float:
     """The share that this step's weights get in their running mean, or 0 if they get none."""
-    first = first_averaged_step(settings, step.total)
-    stride = 1 + (step.total - first) // MAX_AVERAGED
-    earlier, between = divmod(step.number - first, stride)
+    stride = 1 + step.first_averaged // AVERAGING_STRIDES
+    earlier, between = divmod(step.number - step.first_averaged, stride)
     return 0.0 if earlier < 0 or between else 1 / (earlier + 1)
 
 
-def revised_total(settings: TrainSettings, done: int, total: int, wanted: int) -> int:
-    """The number of steps nearest to `wanted` under which the `done` steps would have been the
-    same. So a run that changes its length midway can still be repeated with --steps."""
-    decay_share = DECAY_SHARE if settings.schedule == "decay" else 0.0
-    stable_share = 1 - max(decay_share, settings.average)
+def revise_length(settings: S, done: int, wanted: int) -> S:
+    """`settings` with the steps nearest to `wanted` under which the `done` steps would have been
+    the same. So a run that changes its length midway can still be repeated with --steps."""
+    total, first = settings.steps, first_averaged_step(settings)
     margin = done + 10  # steps; the embeddings' decay also looks a few steps ahead
-    if margin >= total * stable_share:
-        return total
-    wanted = max(wanted, math.ceil(margin / stable_share))
-    if settings.schedule == "decay" and _warm_up_steps(wanted) != _warm_up_steps(total):
-        return max(wanted, 10 * WARM_UP_STEPS) if total >= 10 * WARM_UP_STEPS else total
-    return wanted
+    wanted = max(wanted, margin)
+    if settings.schedule == "decay":
+        wanted = max(wanted, math.ceil(margin / (1 - DECAY_SHARE)))
+        if total >= 10 * WARM_UP_STEPS:
+            wanted = max(wanted, 10 * WARM_UP_STEPS)
+        if margin >= total * (1 - DECAY_SHARE) or _warm_up_steps(wanted) != _warm_up_steps(total):
+            return settings
+    if margin >= total:
+        return settings
+    revised = dataclasses.replace(settings, steps=wanted)
+    if done > min(first, first_averaged_step(revised)):  # it must begin where it did, or now
+        return dataclasses.replace(revised, average=1 - (min(first, done) + 0.5) / wanted)
+    return revised
 
 
 def _warm_up_steps(total: int) -> int:
