@@ -11,8 +11,9 @@ from nextword.options import Options, add_flags, from_flags, option
 from nextword.store.load import open_model
 from nextword.store.outputs import check_outputs
 from nextword.store.runs import newest_model
+from nextword.tasks.context import read_contexts
 from nextword.tasks.generate import GenerationConfig, search
-from nextword.tasks.predict import predict_batch, read_contexts
+from nextword.tasks.predict import predict_batch
 from nextword.tasks.prompts import name_unknown
 from nextword.text.reading import line_batches
 

@@ -11,7 +11,7 @@ from nextword.engine import paddle
 from nextword.engine.executor import Executor, new_program
 from nextword.summary import print_summary
 from nextword.text.corpus import Corpus
-from nextword.training.autoconfig import dropout_for, hashed_defaults, long_run_lr_scale
+from nextword.training import recipes
 from nextword.training.distributed import is_leader
 from nextword.training.inference import InferenceModel
 from nextword.training.layers import Layers, Network
@@ -49,9 +49,8 @@ def lm(settings: Settings, layers: Layers) -> Network:
 
     x = layers.embedding(paddle.stack(words, axis=-1)).reshape([-1, context * settings.embedding])
     if settings.hashed_order > 1 and context > 1:
-        x = paddle.concat(
-            [x, layers.hashed_ngrams(words).reshape([-1, settings.hashed_embedding])], axis=1
-        )
+        ngrams = layers.hashed_ngrams(words).reshape([-1, settings.hashed_embedding])
+        x = paddle.concat([x, ngrams], axis=1)
     for layer in range(settings.layers):
         x = layers.linear(f"layer{layer}", x, settings.hidden)
         x = F.relu(x) if settings.activation == "relu" else F.sigmoid(x)
@@ -113,19 +112,19 @@ def defaults(settings: Settings, corpus: Corpus, epochs: float | None) -> dict[s
     if epochs and tokens * epochs > 3e7:
         width = 256
     epochs = epochs or default_epochs(tokens)
-    scale = long_run_lr_scale(tokens * epochs, reference=2e6)
-    return hashed_defaults(corpus, epochs) | dict(
+    scale = recipes.long_run_lr_scale(tokens * epochs, reference=2e6)
+    chosen = dict(
         passes=math.ceil(epochs),
         embedding=width,
-        hidden=3 * width,
-        dropout=dropout_for(corpus, epochs),
+        hidden=4 * width,
         learning_rate=round(0.005 * scale, 5),
-        table_rate=round((0.15 if tokens > 5e5 else 0.07) * scale, 3),
+        table_rate=round((0.2 if tokens > 5e5 else 0.07) * scale, 3),
         schedule="decay",
         average=0.0,
         weight_decay=0.1,
-        table_decay=0.0,
+        table_decay=0.6 if epochs > 1 and corpus.valid is not None else 0.0,
     )
+    return chosen | recipes.hashed_ngrams(corpus) | recipes.dropout(corpus, epochs)
 
 
 def default_epochs(tokens: int) -> int:

@@ -14,12 +14,7 @@ from nextword.engine.executor import Executor, new_program
 from nextword.options import AUTO, option
 from nextword.summary import print_summary
 from nextword.text.corpus import Corpus
-from nextword.training.autoconfig import (
-    dropout_for,
-    hashed_defaults,
-    long_run_lr_scale,
-    word_likeness,
-)
+from nextword.training import recipes
 from nextword.training.distributed import is_leader
 from nextword.training.inference import InferenceModel
 from nextword.training.layers import Layers, Network
@@ -72,11 +67,12 @@ def lm(settings: Settings, layers: Layers) -> Network:
     # The hidden state: each layer's, then the last few words if n-grams are embedded.
     sizes = [settings.hidden] * settings.layers * parts + [1] * (settings.hashed_order - 1)
     memory = paddle.static.data("memory", [-1, sum(sizes)])
-    states, next_states, last_words = paddle.split(memory, sizes, axis=1), [], []
+    states, next_states = paddle.split(memory, sizes, axis=1), []
+    last_words = states[settings.layers * parts :]
 
     x = layers.embedding(words)  # [steps, rows, embedding]
     if settings.hashed_order > 1:
-        context, last_words = layers.context(words, states[settings.layers * parts :])
+        context, last_words = layers.context(words, last_words)
         x = paddle.concat([x, layers.hashed_ngrams(context)], axis=2)
     if settings.shortcut:
         x = embedded = x * SHORTCUT_SCALE
@@ -154,61 +150,20 @@ def batch_defaults(corpus: Corpus) -> dict[str, Any]:
 
 def defaults(settings: Settings, corpus: Corpus, epochs: float | None) -> dict[str, Any]:
     """The best recipe for this much text and training. docs/models.md gives the reasons."""
-    tokens = len(corpus.train)
-    width = width_for(tokens * (epochs or default_epochs(tokens)))
-    if not epochs:
-        width = min(width, MAX_DEFAULT_WIDTH)
+    widest = math.inf if epochs else MAX_DEFAULT_WIDTH
+    epochs = epochs or default_epochs(len(corpus.train))
+    width = int(min(widest, recipes.width_for(len(corpus.train) * epochs)))
     width = settings.hidden or settings.embedding or width
-    epochs = epochs or default_epochs(tokens)
-    recipe = few_epochs if epochs < MANY_EPOCHS or corpus.valid is None else many_epochs
-    chosen = recipe(settings, corpus, width, epochs)
-    if settings.schedule or settings.average is not AUTO:  # the two were chosen as a pair
+    if epochs < MANY_EPOCHS or corpus.valid is None:
+        chosen = recipes.few_epochs(corpus, width, epochs)
+    else:
+        chosen = recipes.many_epochs(corpus, width, settings.batch_size * settings.window)
+    if settings.schedule or settings.average is not AUTO:  # the recipe's two work only as a pair
         chosen |= dict(schedule="decay", average=0.0)
-    if settings.shortcut or (settings.shortcut is AUTO and chosen["shortcut"]):
-        chosen["table_rate"] = round(chosen["table_rate"] / SHORTCUT_SCALE**0.5, 3)
-    return chosen | hashed_defaults(corpus, epochs) | dict(hidden=width, passes=math.ceil(epochs))
-
-
-def few_epochs(settings: Settings, corpus: Corpus, width: int, epochs: float) -> dict[str, Any]:
-    """For a run that is short of steps: the cheapest cell, and high learning rates that decay."""
-    tokens, repeats = len(corpus.train) * epochs, max(epochs, 1)
-    scale, short_run = long_run_lr_scale(tokens, reference=1e6), tokens < 2e6
-    return dict(
-        cell="gru",
-        shortcut=False,
-        embedding=width,
-        schedule="decay",
-        average=0.0,
-        dropout=dropout_for(corpus, epochs),
-        learning_rate=round(0.005 * scale * min(1, 256 / width) ** 0.5, 5),
-        table_rate=round((0.3 if short_run else 0.18) * scale / min(repeats, 4) ** 0.5, 3),
-        weight_decay=0.1,
-        table_decay=round(1 / repeats, 3) if short_run else 0.0,
-    )
-
-
-def many_epochs(settings: Settings, corpus: Corpus, width: int, epochs: float) -> dict[str, Any]:
-    """For a run that is short of text. A constant learning rate keeps the network from
-    overfitting, and weight averaging removes the noise that this leaves."""
-    learning_rate = round(0.004 * min(1, 160 / width) ** 0.25, 5)
-    steps_an_epoch = len(corpus.train) / (settings.batch_size * settings.window)
-    return dict(
-        cell="lstm",
-        shortcut=True,
-        embedding=min(width, max(64, min(32 * round(width / 48), len(corpus.vocab)))),
-        schedule="constant",
-        average=0.4,
-        dropout=dropout_for(corpus, epochs),
-        learning_rate=learning_rate,
-        table_rate=round(0.13 * word_likeness(corpus), 3),
-        weight_decay=round(min(0.3, 0.12 / (learning_rate * steps_an_epoch)), 3),
-        table_decay=0.5,
-    )
-
-
-def width_for(tokens: float) -> int:
-    """The hidden size that makes the most of training on so many tokens, repeats included."""
-    return min(768, max(128, 32 * round(4 * (tokens / 1e6) ** 0.4)))
+    if settings.with_defaults(chosen).shortcut:  # its embeddings are scaled up
+        chosen["table_rate"] /= 2
+    chosen |= dict(hidden=width, passes=math.ceil(epochs))
+    return chosen | recipes.hashed_ngrams(corpus) | recipes.dropout(corpus, epochs)
 
 
 def default_epochs(tokens: int) -> int:

@@ -100,14 +100,16 @@ def treebank() -> None:
 def other(name: str, files: list[Path], field: str | None, tokenizer: str) -> None:
     """We read the raw text. The peer is handed it tokenised, with the same vocabulary."""
     prose = read_prose(list(map(str, files)), Reader("utf-8", field))
-    lines = [line for text in itertools.islice(prose, TOKENS // 10) for line in text.splitlines()]
-    split_into_tokens, lengths = make_tokenizer(tokenizer).tokens, [0]
-    while lengths[-1] < TOKENS:
-        lengths.append(lengths[-1] + len(split_into_tokens(lines[len(lengths) - 1])) + 1)
-    cut, end = np.searchsorted(lengths, [0.9 * TOKENS, TOKENS])
+    tokens, lines, ends = make_tokenizer(tokenizer).tokens, [], [0]
+    for line in filter(str.strip, itertools.chain.from_iterable(map(str.splitlines, prose))):
+        lines.append(line)
+        ends.append(ends[-1] + len(tokens(line)) + 1)
+        if ends[-1] >= TOKENS:
+            break
+    cut = np.searchsorted(ends, 0.9 * TOKENS)
     raw = {split: Path(f"{name}.{split}.txt").resolve() for split in ("train", "valid")}
     raw["train"].write_text("\n".join(lines[:cut]), "utf-8")
-    raw["valid"].write_text("\n".join(lines[cut:end]), "utf-8")
+    raw["valid"].write_text("\n".join(lines[cut:]), "utf-8")
     corpus = data_util.load_corpus(data_util.DataSettings(**raw, **VOCABULARY))
     print(f"\n{name}\n{corpus.describe()}")
     files = [path.with_suffix(".tokens") for path in raw.values()]

@@ -9,8 +9,9 @@ from nextword.console import shell_line
 from nextword.models.base import Model
 from nextword.store.load import open_model
 from nextword.store.manifest import RUN, find_model, read_record
+from nextword.tasks.context import Context, read_contexts
 from nextword.tasks.generate import GenerationConfig, search
-from nextword.tasks.predict import Context, predict, predict_batch, read_contexts
+from nextword.tasks.predict import predict, predict_batch
 
 
 def print_summary(path: Path, prompts: Sequence[str] = ()) -> None:

@@ -69,7 +69,7 @@ def trained(corpus, tmp_path_factory):
         "hashed": (lm_rnn, HASHED | dict(replicas=2)),
         "ngram": (lm_ngram, dict(batch_size=64, learning_rate=0.005)),
         "hashed-ngram": (lm_ngram, HASHED | dict(batch_size=64, learning_rate=0.005)),
-        "bigram": (lm_ngram, dict(order=2, layers=2, activation="sigmoid", batch_size=64)),
+        "bigram": (lm_ngram, HASHED | dict(order=2, layers=2, activation="sigmoid", batch_size=64)),
     }
 
     def folder(name):

@@ -12,7 +12,7 @@ import lm_count
 from nextword.counts import queries
 from nextword.decoding.beam import beam_search
 from nextword.models.base import Model, Sequences
-from nextword.models.caches import Cache, KeyedCache
+from nextword.models.caches import Cache, NeuralCache
 from nextword.models.counts import CountModel
 from nextword.models.mixture import Mixture
 from nextword.store.load import open_model
@@ -35,7 +35,7 @@ PIECES = [
     *"\t\xa0\x1c\ufeff",
 ]
 NEURAL = ["gru", "lstm", "hashed", "ngram", "bigram", "onnx-lstm", "onnx-ngram", "onnx-int8"]
-CACHES = {"aged": Cache(0.3, 0.998), "keyed": KeyedCache(0.8, 0.99, 6.0)}
+CACHES = {"aged": Cache(0.3, 0.998), "neural": NeuralCache(0.8, 0.99, 6.0)}
 
 
 COUNTS = ["counts", "pruned", "unigram", "arpa", "compressed", "subword"]

@@ -10,7 +10,7 @@ import lm_count
 import nextword
 from nextword import UserError
 from nextword.models.base import Sequences
-from nextword.models.caches import Cache, KeyedCache
+from nextword.models.caches import Cache, NeuralCache
 from nextword.models.mixture import Mixture
 from nextword.store.load import open_model
 from nextword.tasks.score import evaluate, evaluate_lines
@@ -50,7 +50,7 @@ def test_the_cache_wins_on_bursty_text_and_belongs_to_one_caller():
     assert model.predict("") == before
 
 
-def test_a_keyed_cache_follows_its_formula_far_past_its_window(models):
+def test_a_neural_cache_follows_its_formula_far_past_its_window(models):
     network = open_model(models("gru"))
     ids = network.vocab.encode(network.tokenizer.tokens(farm(450, 5)))
     states = [network.start()]
@@ -58,7 +58,7 @@ def test_a_keyed_cache_follows_its_formula_far_past_its_window(models):
         states += network.advance(states[-1:], [[id]])
     probs = np.exp(network.next_logprobs(states))
     keys = np.array([state.hidden / np.linalg.norm(state.hidden) for state in states])
-    scores = Mixture([network], [1.0], KeyedCache(0.8, 0.99, 6.0)).logprobs(Sequences.of([ids]))
+    scores = Mixture([network], [1.0], NeuralCache(0.8, 0.99, 6.0)).logprobs(Sequences.of([ids]))
     for at in (0, 1, 7, 250, 2000, 2001, len(ids) - 1):
         past = np.arange(max(0, at - 2000), at)
         votes = np.exp(6 * (keys[past] @ keys[at] - 1)) / (1 + 0.01 * (at - past))
@@ -68,14 +68,14 @@ def test_a_keyed_cache_follows_its_formula_far_past_its_window(models):
         assert np.exp(scores[at]) == pytest.approx(expected, rel=1e-3)
 
 
-@pytest.mark.parametrize("cache", [Cache(0.3, 0.998), KeyedCache(0.8, 0.99, 6.0)])
+@pytest.mark.parametrize("cache", [Cache(0.3, 0.998), NeuralCache(0.8, 0.99, 6.0)])
 def test_a_stream_of_several_batches_scores_as_one_sequence(models, cache):
     model, lines = Mixture([open_model(models("gru"))], [1.0], cache), farm(1100).splitlines()
     whole = evaluate(model, model.encode_lines(lines).ids, stream=True).perplexity
     assert evaluate_lines(model, lines, stream=True).perplexity == pytest.approx(whole, rel=1e-5)
 
 
-def test_a_keyed_cache_learns_what_follows_what(models):
+def test_a_neural_cache_learns_what_follows_what(models):
     Path("tune.txt").write_text("the cat often barks\nthe dog never purrs\n" * 50)
     assert "sharpness" in nextword.mix([models("gru")], "tune.txt", "mixed", cache=True)["cache"]
     model, read = nextword.load("mixed"), Path("tune.txt").read_text()

@@ -16,8 +16,9 @@ import lm_count
 import lm_rnn
 import nextword
 from nextword.store.networks import export_onnx
+from nextword.tasks.context import read_contexts
 from nextword.tasks.generate import GenerationConfig, write
-from nextword.tasks.predict import predict_batch, read_contexts
+from nextword.tasks.predict import predict_batch
 from nextword.tasks.words import lexicon
 
 # The true chance of each word after "the". Several begin alike.

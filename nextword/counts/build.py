@@ -68,13 +68,17 @@ class Estimate(NamedTuple):
 
 
 def estimate(
-    ids: np.ndarray, vocab: Vocab, order: int, say: Callable[[str], None] = log.info, **recipe: Any
+    ids: np.ndarray,
+    vocab: Vocab,
+    order: int,
+    report: Callable[[str], None] = log.info,
+    **recipe: Any,
 ) -> tuple[Trie, Vocab]:
     """The model of a text that fits in memory, and what pruning leaves of its vocabulary.
 
     `ids` has `<eos>` after each sentence. The keywords are the fields of `Recipe`.
     """
-    estimator = Estimator(Recipe(order, **recipe), Workspace(), Workers(), say=say)
+    estimator = Estimator(Recipe(order, **recipe), Workspace(), Workers(), report=report)
     model = estimator.run(ids, vocab)
     return model.trie(estimator.workspace), model.vocab
 
@@ -87,7 +91,7 @@ class Estimator:
     workspace: Workspace
     workers: Workers
     memory: int | None = None
-    say: Callable[[str], None] = log.info
+    report: Callable[[str], None] = log.info
 
     def budget(self) -> Budget:
         return Budget.measure(self.memory, self.workers, self.recipe.order)
@@ -134,7 +138,7 @@ class Estimator:
 
         if not kept.all():
             vocab = Vocab(list(itertools.compress(vocab.words, kept)), vocab.counts[kept[:-1]])
-        self.say("N-grams: " + "; ".join(f"{size:,}" for size in sizes))
+        self.report("N-grams: " + "; ".join(f"{size:,}" for size in sizes))
         return Estimate(pieces, tuple(sizes), vocab)
 
     def _kept_words(
@@ -186,7 +190,7 @@ class Estimator:
             if min(found) > 0:
                 return np.array([0, *found], np.float32)
         fallback = list(self.recipe.fallback)
-        self.say(f"Too few rare {n}-grams to estimate discounts; using {fallback}")
+        self.report(f"Too few rare {n}-grams to estimate discounts; using {fallback}")
         return np.array([0, *fallback], np.float32)
 
     def _interpolate(
@@ -259,7 +263,7 @@ class Estimator:
         yield
         if self.workspace.spilling:
             seconds, disk = time.perf_counter() - began, self.workspace.disk_use()
-            self.say(
+            self.report(
                 f"{name.capitalize()}: {seconds:.1f} s, {(disk - before) / 1e6:,.0f} MB written, "
                 f"{disk / 1e6:,.0f} MB on disk"
             )

@@ -79,7 +79,7 @@ class Cache(NamedTuple):
         return np.array([own[is_new], 1 - self.decay ** held[is_new]])
 
 
-class KeyedCache(NamedTuple):
+class NeuralCache(NamedTuple):
     """A neural cache (Grave et al., 2017), in which each token's score also fades with its age.
 
     A key is the unit-length hidden state that predicted a token. The token scores by the cosine
@@ -123,5 +123,5 @@ class KeyedCache(NamedTuple):
 
 @functools.cache
 def _fading(decay: float) -> np.ndarray:
-    """The weight of each age in a keyed cache, oldest first."""
+    """The weight of each age in a neural cache, oldest first."""
     return 1 / (1 + (1 - decay) * np.arange(KEYED_WINDOW, 0, -1, dtype=np.float32))

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nextword.models.base import Ids, Model, Sequences, State
-from nextword.models.caches import Cache, KeyedCache, Recent
+from nextword.models.caches import Cache, NeuralCache, Recent
 from nextword.models.neural import NeuralModel
 from nextword.text.tokenizers import common_tokenizer
 from nextword.text.vocab import Vocab
@@ -36,7 +36,7 @@ class Mixture(Model):
 
     members: Sequence[Model]
     weights: Sequence[float]
-    cache: Cache | KeyedCache = Cache()
+    cache: Cache | NeuralCache = Cache()
     unknown_shares: Sequence[float] | None = None
 
     def __post_init__(self) -> None:
@@ -53,7 +53,7 @@ class Mixture(Model):
         self.log_shares = [self._log_shares(n) for n in range(len(self.members))]
         # A neural cache takes its keys from the first of these.
         self.networks = [(n, m) for n, m in enumerate(self.members) if isinstance(m, NeuralModel)]
-        self.has_neural_cache = isinstance(self.cache, KeyedCache)
+        self.has_neural_cache = isinstance(self.cache, NeuralCache)
 
     def lacked_by(self, n: int) -> np.ndarray:
         """Which of the mixture's words member `n` does not have."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from nextword.models.base import Model
-from nextword.models.caches import Cache, KeyedCache
+from nextword.models.caches import Cache, NeuralCache
 from nextword.models.counts import CountModel
 from nextword.models.mixture import Mixture
 from nextword.store.counts import save_counts
@@ -37,5 +37,5 @@ def save_mixture(folder: Path, mixture: Mixture, paths: Sequence[Path], **facts:
 def open_mixture(saved: SavedModel, members: Sequence[Model]) -> Mixture:
     """The mixture in a folder, given its opened members."""
     facts = saved.manifest
-    cache = KeyedCache if "sharpness" in facts["cache"] else Cache
+    cache = NeuralCache if "sharpness" in facts["cache"] else Cache
     return Mixture(members, facts["weights"], cache(**facts["cache"]), facts.get("unknown_shares"))

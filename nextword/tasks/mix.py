@@ -10,7 +10,7 @@ import numpy as np
 from nextword.console import log
 from nextword.errors import UserError
 from nextword.models.base import Sequences
-from nextword.models.caches import Cache, KeyedCache, Recent
+from nextword.models.caches import Cache, NeuralCache, Recent
 from nextword.models.mixture import Mixture
 from nextword.store.load import open_model
 from nextword.store.mixtures import save_mixture
@@ -31,7 +31,7 @@ class Fit(NamedTuple):
     logprob: float
     weights: list[float]
     unknown_shares: list[float]
-    cache: Cache | KeyedCache
+    cache: Cache | NeuralCache
 
 
 def mix(
@@ -90,10 +90,10 @@ def _tune(mixture: Mixture, ids: np.ndarray, cache: bool, stream: bool) -> dict[
     unknown = ids == mixture.vocab.unk
     kinds = lacked[:, ids], np.outer(lacked.any(axis=1), unknown)
 
-    caches: list[Cache | KeyedCache] = [Cache(0.1, d) for d in DECAYS] if cache else [Cache()]
+    caches: list[Cache | NeuralCache] = [Cache(0.1, d) for d in DECAYS] if cache else [Cache()]
     keys: Any = None
     if cache and mixture.networks:
-        caches += [KeyedCache(0.5, 0.99, sharpness) for sharpness in SHARPNESSES]
+        caches += [NeuralCache(0.5, 0.99, sharpness) for sharpness in SHARPNESSES]
         keys = mixture.keys(sequences, [mixture.start()])
     empty = [Recent()] * len(sequences.ends)
     best = max(_fit(probs, *kinds, own, own.recall(sequences, keys, empty)) for own in caches)
@@ -112,7 +112,7 @@ def _fit(
     probs: np.ndarray,
     lacked: np.ndarray,
     unknown: np.ndarray,
-    cache: Cache | KeyedCache,
+    cache: Cache | NeuralCache,
     recalled: np.ndarray,
 ) -> Fit:
     """Expectation-maximisation, from each member's `probs` under UNKNOWN_SHARE.

@@ -6,8 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from nextword.engine.replicas import available_replicas
 from nextword.errors import UserError
 from nextword.store.manifest import SavedModel, open_folder
@@ -16,7 +14,6 @@ from nextword.training.budget import TimeBudget
 from nextword.training.layers import NetworkBuilder
 from nextword.training.settings import (
     MAX_EPOCHS,
-    MAX_HASHED_ORDER,
     NO_HASHED_NGRAMS,
     S,
     TrainSettings,
@@ -27,52 +24,9 @@ Defaults: TypeAlias = Callable[[Any, Corpus, float | None], dict[str, Any]]
 
 FINETUNE_LR_SCALE = 0.25
 ADAGRAD_LR_SCALE = 10  # its steps shrink as it goes
-MAX_DROPOUT, DROPOUT_PER_LOG_EPOCH = 0.5, 0.13
-WORD_ENTROPY = 9.5  # bits; of a unigram model of English words
-MIN_HASHED_TEXT, TOKENS_A_BUCKET, MAX_BUCKETS = 100_000, 16, 1 << 18
 ABSENT_SETTINGS = NO_HASHED_NGRAMS | dict(shortcut=False)  # what a model that lists none has
 MIN_REPLICA_ROWS = 16  # fewer make the recurrent layer's products slow
 BATCH_SHARERS = 4  # workers that divide the default batch; each further one adds a share
-
-
-def dropout_for(corpus: Corpus, epochs: float) -> float:
-    """A first epoch cannot overfit, and a text too short to validate on should be memorised."""
-    if corpus.valid is None:
-        return 0.0
-    rate = DROPOUT_PER_LOG_EPOCH * math.log(max(epochs, 1)) * word_likeness(corpus)
-    return round(min(MAX_DROPOUT, rate), 2)
-
-
-def unigram_entropy(corpus: Corpus) -> float:
-    """In bits, and at least one."""
-    counts = corpus.vocab.counts
-    chances = counts[counts > 0] / counts.sum()
-    return max(1.0, float(-chances @ np.log2(chances)))
-
-
-def word_likeness(corpus: Corpus) -> float:
-    """1 for words, subwords and Chinese characters, and about a half for letters. Letters recur
-    so often that they need less dropout and smaller steps."""
-    return min(1.0, unigram_entropy(corpus) / WORD_ENTROPY)
-
-
-def hashed_defaults(corpus: Corpus, epochs: float) -> dict[str, Any]:
-    """Embed the longest n-grams that still recur: those of which there are about four times as
-    many likely ones as the text has tokens. That is 2 for a million words, and 5 for letters."""
-    tokens = len(corpus.train)
-    order = min(round(math.log2(4 * tokens) / unigram_entropy(corpus)), MAX_HASHED_ORDER)
-    return dict(
-        hashed_order=max(order, 1) if tokens >= MIN_HASHED_TEXT else 1,
-        hashed_buckets=min(MAX_BUCKETS, 2 ** round(math.log2(1 + tokens / TOKENS_A_BUCKET))),
-        hashed_embedding=64,
-        hashed_dropout=round(min(0.3, 0.13 * math.log(max(epochs, 1))), 2),
-        hashed_decay=1.5,
-    )
-
-
-def long_run_lr_scale(tokens: float, reference: float) -> float:
-    """A run of more tokens than the `reference` does better with smaller steps."""
-    return min(1, (reference / tokens) ** 0.15)
 
 
 def open_pretrained(kind: str, settings: TrainSettings) -> SavedModel | None:

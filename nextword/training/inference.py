@@ -29,7 +29,7 @@ class InferenceModel:
         self.settings, self.corpus, self.executor = settings, corpus, Executor(settings.device)
         step, sequence = self._network_program(lm, "step"), self._network_program(lm, "sequence")
         output = self._output_program()
-        self.programs = Programs(step, sequence, output, chosen=output)
+        self._programs = step, sequence, output, output
         self._cores = available_replicas(settings.device)
         self._replicas = Replicas(self.executor, self._cores + MAX_STREAMS)
 
@@ -39,7 +39,7 @@ class InferenceModel:
 
     def model(self, executor: Executor | None = None) -> NeuralModel:
         """The model that the latest weights make."""
-        own = [dataclasses.replace(p, executor=executor or self.executor) for p in self.programs]
+        own = [dataclasses.replace(p, executor=executor or self.executor) for p in self._programs]
         corpus, programs = self.corpus, Programs(*own)
         return NeuralModel(corpus.vocab, corpus.tokenizer, programs, self.context, self.memory)
 
@@ -58,7 +58,7 @@ class InferenceModel:
 
     def save(self, folder: Path, kind: str, **facts: Any) -> None:
         """Write the Paddle inference model, the latest weights and the manifest."""
-        save_programs(self.programs, folder)
+        save_programs(Programs(*self._programs), folder)
         np.savez(folder / WEIGHTS, **self.weights)  # type: ignore[arg-type]
         facts |= {"context": self.context, "memory": self.memory, "text": self.corpus.facts()}
         write_manifest(folder, kind, self.corpus.vocab, self.corpus.tokenizer, **facts)

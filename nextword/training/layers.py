@@ -44,11 +44,6 @@ class Layers:
         self.row_ids: dict[str, Value] = {}
         if mode == "train" and settings.samples:
             self.row_ids = dict.fromkeys(self.tables, paddle.static.data("rows", [-1], "int64"))
-        if settings.hashed_order > 1:
-            shape = [settings.hashed_buckets, settings.hashed_embedding]
-            self.tables["hashed"] = parameter("hashed", shape)
-            if mode == "train":
-                self.row_ids["hashed"] = paddle.static.data("hashed_rows", [-1], "int64")
         in_use = {name: paddle.gather(self.tables[name], ids) for name, ids in self.row_ids.items()}
         self.rows = self.tables | in_use
 
@@ -61,20 +56,29 @@ class Layers:
 
     def hashed_ngrams(self, context: list[Value]) -> Value:
         """The sum of the embeddings of the n-grams that end the `context`, oldest word first."""
-        orders = min(self.settings.hashed_order, len(context)) - 1
-        if self.mode == "train":
+        settings = self.settings
+        shape = [settings.hashed_buckets, settings.hashed_embedding]
+        self.tables["hashed"] = table = parameter("hashed", shape)
+        if self.mode == "train":  # `find_hashed_rows` does the hashing
+            self.row_ids["hashed"] = paddle.static.data("hashed_rows", [-1], "int64")
+            self.rows["hashed"] = table = paddle.gather(table, self.row_ids["hashed"])
+            orders = min(settings.hashed_order, len(context)) - 1
             places = paddle.static.data("hashed_places", [-1, -1, orders], "int64")
             buckets = paddle.unbind(places, axis=2)
         else:
             constant = functools.partial(paddle.full, [1], dtype="int64")
-            buckets = hash_ngrams(context, self.settings, constant)
-        first, *others = (private.look_up(self.rows["hashed"], ids) for ids in buckets)
-        return self.dropout(sum(others, first), self.settings.hashed_dropout, whole=True)
+            buckets = hash_ngrams(context, settings, constant)
+        first, *others = (private.look_up(table, ids) for ids in buckets)
+        return self.dropout(sum(others, first), settings.hashed_dropout, whole=True)
 
     def find_hashed_rows(self, step: Step) -> tuple[np.ndarray, np.ndarray]:
         """The buckets that any worker uses in a step, and this one's n-grams as places in them."""
-        rows = np.unique(hash_ngrams(step.global_batch.inputs, self.settings), return_index=True)[0]
-        return rows, rows.searchsorted(np.stack(hash_ngrams(step.batch.inputs, self.settings), -1))
+        whole, own = (
+            np.stack(hash_ngrams(batch.inputs, self.settings), axis=-1)
+            for batch in (step.global_batch, step.batch)
+        )
+        rows, _ = np.unique(whole, return_index=True)  # this way sorts, which is faster here
+        return rows, rows.searchsorted(own)
 
     def context(self, words: Value, earlier: Sequence[Value]) -> tuple[list[Value], list[Value]]:
         """Each word with those before it, oldest first, and what to pass as `earlier` next time.

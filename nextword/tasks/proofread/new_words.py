@@ -38,7 +38,7 @@ class NewWordModel:
         codes, ids = np.unique(np.frombuffer(text.encode("utf-32-le"), "<u4"), return_inverse=True)
         letters = [EOS if code == ord("\n") else chr(code) for code in codes]
         vocab = Vocab([*letters, UNK], np.zeros(len(letters) + 1))
-        trie, _ = estimate(ids, vocab, 4, say=log.debug)
+        trie, _ = estimate(ids, vocab, 4, report=log.debug)
         self.letters = CountModel(vocab, make_tokenizer("char"), trie)
 
     def logprobs(self, words: Sequence[str]) -> np.ndarray:
