@@ -157,7 +157,8 @@ def defaults(settings: Settings, corpus: Corpus, epochs: float | None) -> dict[s
     if epochs < MANY_EPOCHS or corpus.valid is None:
         chosen = recipes.few_epochs(corpus, width, epochs)
     else:
-        chosen = recipes.many_epochs(corpus, width, settings.batch_size * settings.window)
+        batch_tokens = settings.batch_size * settings.window
+        chosen = recipes.many_epochs(corpus, width, batch_tokens, settings.learning_rate)
     if settings.schedule or settings.average is not AUTO:  # the recipe's two work only as a pair
         chosen |= dict(schedule="decay", average=0.0)
     if settings.with_defaults(chosen).shortcut:  # its embeddings are scaled up

@@ -142,7 +142,7 @@ def test_a_full_disk_loses_nothing(corpus, trained, monkeypatch):
         at_step(patch, end_of_first, lambda _: patch.setattr(np, "savez", full))
         train(corpus, out="run")
     assert [path.name for path in Path("run").glob("*pass*")] == ["pass-001"]
-    assert next_words("run", "the cat never at") == ["night"]
+    assert next_words("run", "the cat never purrs at") == ["night"]
     assert same_weights(train(corpus, out="run", resume=True), trained("gru"))
 
 

@@ -35,10 +35,12 @@ def few_epochs(corpus: Corpus, width: int, epochs: float) -> dict[str, Any]:
     )
 
 
-def many_epochs(corpus: Corpus, width: int, batch_tokens: int) -> dict[str, Any]:
+def many_epochs(
+    corpus: Corpus, width: int, batch_tokens: int, learning_rate: float | None
+) -> dict[str, Any]:
     """A recurrent network that is short of text. The noise of a constant learning rate keeps it
     from overfitting, and weight averaging then removes that noise."""
-    learning_rate = round(0.004 * min(1, 160 / width) ** 0.25, 5)
+    learning_rate = learning_rate or round(0.004 * min(1, 160 / width) ** 0.25, 5)
     weight_decay = WEIGHT_DECAY_AN_EPOCH * batch_tokens / (learning_rate * len(corpus.train))
     two_thirds = 32 * round(width / 48)
     embedding = max(ALPHABET_EMBEDDING, min(two_thirds, len(corpus.vocab)))

@@ -152,7 +152,7 @@ class Run(Generic[S]):
     def record(self, loss: np.ndarray, guesses: np.ndarray | None = None) -> None:
         """Count the step that has just been taken, and show its loss."""
         record, step = self._record, self._step
-        mean_loss = float(self._workers.sum(loss.sum()))
+        mean_loss = float(self._workers.sum(np.sum(loss)))
         check_loss(mean_loss, record)
         record.step += 1
         parts = map(step.batch.part, row_shares(len(step.batch.reset), self.settings.replicas))
