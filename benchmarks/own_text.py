@@ -115,6 +115,7 @@ def kills(data: Path, work: Path) -> None:
 
 
 if __name__ == "__main__":
-    flags = arguments(__doc__, data="the folder of data sets")
-    for part in (quality, scale, kills):
-        part(flags.data, flags.work)
+    parts = {part.__name__: part for part in (quality, scale, kills)}
+    flags = arguments(__doc__, data="the folder of data sets", parts=tuple(parts))
+    for name in flags.parts:
+        parts[name](flags.data, flags.work)

@@ -1,6 +1,6 @@
 """lm_rnn.py --minutes on words, characters and subwords, beside a Transformer given that time.
 
-The peer has one core, so hold the whole benchmark to one: taskset -c 0 python time_budget.py
+The peer has one core, so to compare with it, hold the benchmark to one with `taskset -c 0`.
 """
 
 import itertools
