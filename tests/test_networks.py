@@ -283,11 +283,12 @@ def test_revising_a_runs_length_changes_no_step_already_taken(
     settings = lm_rnn.Settings(schedule=schedule, average=average, steps=done + more)
 
     def history(settings):
-        first = first_averaged_step(settings)
-        steps = [Step(number, settings.steps, 100, None, None, first) for number in range(done)]
+        marks = first_averaged_step(settings), settings.decay_end
+        steps = [Step(number, settings.steps, 100, None, None, *marks) for number in range(done)]
         return [(learning_rate_scale(settings, s), average_weight(s)) for s in steps]
 
     revised = revise_length(settings, done, wanted)
     assert history(revised) == history(settings)
-    if schedule == "constant" and min(more, wanted - done) > 10:
+    decaying = 0.4 < done / settings.steps < 0.98
+    if (schedule == "constant" or decaying) and min(more, wanted - done) > 10:
         assert revised.steps == wanted

@@ -221,8 +221,11 @@ def test_a_model_adapts_to_new_text_and_keeps_its_words(trained):
         train("new.txt", lm_ngram, init_from=trained("gru"))
 
 
-@pytest.mark.parametrize("later", [0.05, 0.1, 0.2])
-def test_minutes_are_filled_by_a_number_of_steps_that_repeats_the_model(corpus, monkeypatch, later):
+@pytest.mark.parametrize("schedule", [None, "decay"])
+@pytest.mark.parametrize("later", [0.05, 0.2])
+def test_minutes_are_filled_by_a_number_of_steps_that_repeats_the_model(
+    corpus, monkeypatch, later, schedule
+):
     now, real = [0.0], Run.record
 
     def slow_step(self, *results):
@@ -232,7 +235,7 @@ def test_minutes_are_filled_by_a_number_of_steps_that_repeats_the_model(corpus, 
     with monkeypatch.context() as patch:  # on this clock, only the steps take any time
         patch.setattr(time, "monotonic", lambda: now[0])
         patch.setattr(Run, "record", slow_step)
-        timed = train(corpus, minutes=1, passes=None, batch_size=16)
+        timed = train(corpus, minutes=1, passes=None, batch_size=16, schedule=schedule)
     assert 57 < now[0] < 61
     settings = record(timed)["settings"]
     assert same_weights(timed, lm_rnn.train(lm_rnn.Settings(train=corpus, **settings)))

@@ -34,6 +34,7 @@ class TimeBudget:
         self.speed = EFFICIENCY * _multiply_adds_a_second(settings.device)
         self.valid, self.test = validation_text(corpus), corpus.test
         self.streams = list(scored_texts(corpus).values()) if batches.carries_state else []
+        self.closing_tokens = sum(len(ids) for ids in [*self.streams, self.test] if ids is not None)
         self.seconds_a_step = self.validation_seconds = self.closing_seconds = math.nan
 
     def estimate_speed(self, lm: NetworkBuilder, settings: TrainSettings) -> None:
@@ -44,15 +45,14 @@ class TimeBudget:
         network, softmax = sum(map(math.prod, shapes)), len(self.vocab) * settings.output_width
         seconds_a_token = (network + softmax) / self.speed
         self.validation_seconds = EPOCH_OVERHEAD + len(self.valid) * seconds_a_token
-        closing = [*self.streams, *([] if self.test is None else [self.test])]
-        self.closing_seconds = sum(map(len, closing)) * seconds_a_token
+        self.closing_seconds = self.closing_tokens * seconds_a_token
         if settings.samples:
             softmax = min(softmax, SAMPLED_CANDIDATES * settings.output_width)
         work = 3 * (network * self.batch.mask.size + softmax * np.count_nonzero(self.batch.mask))
         self.seconds_a_step = STEP_OVERHEAD + work / (self.speed * self.workers)
 
     def time_scoring(self, inference: InferenceModel) -> None:
-        """Replace the estimate for the closing scores by a measurement. A stream is read a token at
+        """Replace the estimates for scoring by a measurement. A stream is read a token at
         a time, at a speed that depends on the processor's caches."""
 
         def rehearsal(share: int) -> float:
@@ -67,6 +67,9 @@ class TimeBudget:
 
         rehearsal(TIMED_SHARE**2)  # a program's first run is slow
         self.closing_seconds = rehearsal(TIMED_SHARE)
+        if self.closing_tokens:  # until a validation has been timed
+            share = len(self.valid) / self.closing_tokens
+            self.validation_seconds = EPOCH_OVERHEAD + share * self.closing_seconds
 
     def steps_left(self, done: int = 0) -> int:
         """The steps that can follow the `done` ones, with time left for scoring."""

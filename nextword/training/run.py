@@ -204,8 +204,8 @@ class Run(Generic[S]):
         self._step_began = time.monotonic()
         for batch in self._batches.read(*divmod(record.step, per_epoch)):
             own, rank = batch.part(self._share), self._workers.rank
-            total, first_averaged = self.settings.steps, first_averaged_step(self.settings)
-            self._step = Step(record.step, total, per_epoch, own, batch, first_averaged, rank)
+            marks = first_averaged_step(self.settings), self.settings.decay_end
+            self._step = Step(record.step, self.settings.steps, per_epoch, own, batch, *marks, rank)
             yield self._step
             if self._epoch_ended or (every and record.step % every == 0):
                 return

@@ -10,6 +10,7 @@ from nextword.training.settings import S, TrainSettings
 WARM_UP_STEPS = 30  # or a tenth of a shorter run
 AVERAGING_STRIDES = 750  # averaging touches every weight, so a long run takes only some steps
 DECAY_SHARE = 0.6  # the last share of the steps, over which the learning rate falls to zero
+LOWEST_RATE = 0.02  # of the peak, after --decay-end
 
 
 class Step(NamedTuple):
@@ -21,6 +22,7 @@ class Step(NamedTuple):
     batch: Batch  # this worker's rows
     global_batch: Batch  # all workers' rows
     first_averaged: int  # the step at which weight averaging begins
+    decay_end: int | None = None  # as in the settings, which --minutes may revise
     rank: int = 0  # of this worker
 
 
@@ -28,9 +30,10 @@ def learning_rate_scale(settings: TrainSettings, step: Step) -> float:
     """The share of the peak learning rate: constant, or a warm-up–stable–decay schedule."""
     if settings.schedule == "constant":
         return 1.0
-    warm_up = (step.number + 1) / _warm_up_steps(step.total)
-    decay = (step.total - step.number) / (step.total * DECAY_SHARE)
-    return min(1.0, warm_up, decay)
+    end = step.decay_end or step.total
+    warm_up = (step.number + 1) / _warm_up_steps(end)
+    decay = (end - step.number) / (end * DECAY_SHARE)
+    return min(1.0, warm_up, max(decay, LOWEST_RATE) if step.decay_end else decay)
 
 
 def first_averaged_step(settings: TrainSettings) -> int:
@@ -51,14 +54,19 @@ def revise_length(settings: S, done: int, wanted: int) -> S:
     total, first = settings.steps, first_averaged_step(settings)
     margin = done + 10  # steps; the embeddings' decay also looks a few steps ahead
     wanted = max(wanted, margin)
-    if settings.schedule == "decay":
-        wanted = max(wanted, math.ceil(margin / (1 - DECAY_SHARE)))
-        if total >= 10 * WARM_UP_STEPS:
-            wanted = max(wanted, 10 * WARM_UP_STEPS)
-        if margin >= total * (1 - DECAY_SHARE) or _warm_up_steps(wanted) != _warm_up_steps(total):
-            return settings
     if margin >= total:
         return settings
+    if settings.schedule == "decay" and not settings.decay_end:
+        if margin >= total * (1 - DECAY_SHARE):  # the decay has begun, so it keeps its slope
+            if total - done < LOWEST_RATE * DECAY_SHARE * total:
+                return settings
+            settings = dataclasses.replace(settings, decay_end=total)
+        else:
+            wanted = max(wanted, math.ceil(margin / (1 - DECAY_SHARE)))
+            if total >= 10 * WARM_UP_STEPS:
+                wanted = max(wanted, 10 * WARM_UP_STEPS)
+            if _warm_up_steps(wanted) != _warm_up_steps(total):
+                return settings
     revised = dataclasses.replace(settings, steps=wanted)
     if done > min(first, first_averaged_step(revised)):  # it must begin where it did, or now
         return dataclasses.replace(revised, average=1 - (min(first, done) + 0.5) / wanted)

@@ -67,6 +67,7 @@ class TrainSettings(Options):
     learning_rate: float = option(AUTO, "peak learning rate")
     table_rate: float = option(AUTO, "the embeddings' learning rate, with a sampled softmax")
     schedule: Literal["decay", "constant"] = option(AUTO, "decay: warm-up, stable, then decay")
+    decay_end: int | None = option(None, "end the decay at this step, and go on at a low rate", 1)
     l2: float = option(0.0, "L2 regularisation: adds l2 / 2 times the squared weights to the loss")
     weight_decay: float = option(AUTO, "decoupled weight decay, as in AdamW")
     table_decay: float = option(AUTO, "the embeddings' weight decay, for each epoch", 0, 1)
