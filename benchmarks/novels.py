@@ -18,7 +18,7 @@ def prepare(data: Path) -> list[str]:
         Path("novels.txt").write_text("\n".join(lines[:-HELD_OUT]) + "\n")
     recipes = {
         "novels-count": ["lm_count.py"],
-        "novels-rnn": ["lm_rnn.py", "--hidden", 512, "--samples", 500],
+        "novels-rnn": ["lm_rnn.py", "--hidden", 512, "--samples", 500, "--hashed-order", 1],
         "novels-rnn2": ["lm_rnn.py", "--init-from", "novels-rnn", "--samples", 500, *AGAIN],
     }
     for out, command in recipes.items():

@@ -17,7 +17,7 @@ from nextword.tasks.wer import word_errors
 FOLDS = 5
 HELD_OUT = 6000  # the novels' last lines, which other benchmarks test on
 MODELS = {  # in the order of their columns
-    "rescoring-rnn": ["lm_rnn.py", "--hidden", 320, "--samples", 400],
+    "rescoring-rnn": ["lm_rnn.py", "--hidden", 320, "--samples", 400, "--hashed-order", 1],
     "rescoring-5gram": ["lm_count.py", "--order", 5],
     "rescoring-2gram": ["lm_count.py", "--order", 2],
 }
