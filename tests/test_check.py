@@ -141,7 +141,6 @@ def test_the_typos_of_the_training_text_are_not_offered(english):
         "Run `keepr` or ``the ` fery``, and `the\nkeepr climbs`.",
         "Run this:\n\n```sh\nthe keepr climbs\n\nteh stairs\n```\n",
         "- Run this:\n\n  ~~~\n  The keepr climbs\n  ~~~\n\nOr:\n\n    the keepr climbs\n",
-        "---\ntitle: the keepr climbs\n---\n",
         "The keeper<br>climbs&nbsp;the <a title='teh keepr'>stairs</a>.<!-- teh\n\nkeepr -->",
         "<div><pre>\nThe keepr climbs\n\nteh stairs</pre></div>",
         "The [keeper](teh keepr) climbs the [stairs][fery].",
@@ -156,6 +155,23 @@ def test_the_typos_of_the_training_text_are_not_offered(english):
 )
 def test_numbers_names_code_addresses_and_good_words_are_never_changed(english, text):
     assert fix(english, text, all=True) == text
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "matter",
+    [
+        "---\ntitle: the keepr climbs\n---\n",
+        "\ufeff--- \n# A draft\n'title': the keepr climbs\n...\n",
+        "\n+++\nparams.title = 'the keepr climbs'\n+++\n",
+    ],
+)
+def test_front_matter_is_left_alone_and_what_follows_is_checked(english, matter, newline):
+    matter = matter.replace("\n", newline)
+    assert fix(english, matter + "The keepr climbs.", all=True) == matter + "The keeper climbs."
+    masker = Masker()
+    by_line = "".join(map(masker.mask, (matter + "The keepr climbs.").splitlines(keepends=True)))
+    assert by_line.endswith("The keepr climbs.")
 
 
 @pytest.mark.parametrize(

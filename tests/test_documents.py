@@ -303,6 +303,8 @@ def test_a_formula_stays_text_in_a_table_and_other_cells_stay_as_they_are():
         ),
         ("a.md", "A List<String> is <b>long</b>.\n", "A List<String> is long."),
         ("a.md", "\n---\n# c\ntitle: x\n---\nA note[^1].\n\n- [x] Done.\n", "A note.|Done."),
+        ("a.md", "---\ntitle: x\n...\nGo on.\n\n---\n\nStop.\n", "Go on.|Stop."),
+        ("a.md", "---\nNote: go on.\n\nStop.\n", "Note: go on.|Stop."),
         ("a.md", "$$\nx^2\n$$\n\n> [!NOTE]\n> Take care.\n\n:::tip\nGo.\n:::\n", "Take care.|Go."),
         ("a.html", "<div><nav>Home</div><p>Go on.", "Go on."),
         ("a.html", "<p role=navigation>Home<p>Go on.<p hidden>No.<p>Stop.", "Go on.|Stop."),

@@ -21,7 +21,7 @@ from nextword.text.finding import some
 from nextword.text.reading import BLOCK, rereadable
 from nextword.text.tokenizers import EOS, UNK, Tokenizer, load_tokenizer, train_tokenizer
 
-REVISION = 3  # raise this when reading changes, to retire what was encoded before
+REVISION = 4  # raise this when reading changes, to retire what was encoded before
 KEPT = 4  # corpora in the cache
 DRAFT_SECONDS = 86_400  # after which a draft is taken to be a killed run's
 OPENING = 32_000_000  # characters that are read once, for both the tokeniser and the ids

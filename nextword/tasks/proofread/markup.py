@@ -6,6 +6,7 @@ Characters are replaced one for one, so offsets still point into the original.
 import functools
 from typing import TYPE_CHECKING
 
+from nextword.text.documents.markup import FRONT_MATTER
 from nextword.text.reading import LINE_ENDS
 from nextword.text.tokenizers import pattern
 
@@ -17,7 +18,6 @@ HIDDEN = "\ufffc"  # stands in the sentence as one unknown word
 CONTEXT_LINES = 100  # of an unfinished block, kept from one piece of a text for the next
 
 IN_PARAGRAPH = r"(?:[^\r\n]|(?>\r\n|\r|\n)(?![ \t]*[\r\n]))"
-FRONT_MATTER = r"\A\ufeff?(?P<rule>---|\+\+\+)\r?\n(?=[\w-]+ ?[:=])(?s:.*?)(?:\n(?P=rule)|\Z)"
 # A text that is not known to be Markdown may have stray backticks, so there a span is short.
 SPAN_BODY = {True: r"(?s:.+?)", False: r"[^\n]+?|(?:[^\n]*+\n){1,2}?[^\n]*?"}
 CODE_SPAN = r"(?<!`)(?<!(?<!\\)\\)(?P<ticks>`++)(?:{})(?<!`)(?P=ticks)(?!`)"
@@ -72,12 +72,12 @@ class Masker:
     def _mask_blocks(self, text: str) -> str:
         """Mask front matter, and Markdown's fenced, indented and inline code."""
         source = self.open_blocks + text
-        matter = pattern(FRONT_MATTER).match(source)
+        matter = FRONT_MATTER.match(source)
         if matter:
             source = _filled(matter[0], " ") + source[matter.end() :]
         lines = LINE_ENDS.split(source)
         blocks = [block for block in _parser().parse(source.removeprefix("\ufeff")) if block.map]
-        if matter and matter.end() == len(source):
+        if matter and not matter["closed"]:
             self.open_blocks = matter[0]
         else:
             self.open_blocks = _open_blocks(lines, blocks)

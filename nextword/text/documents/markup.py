@@ -26,8 +26,12 @@ CELLS = ("td", "th")
 MAX_UNCLOSED = 1000  # elements that one end tag may close
 MIN_CELL_WORDS = 6  # a shorter table cell is data, unless it ends like a sentence
 ENDS_SENTENCE = re.compile(r"[.!?…。！？।][\"'’”」)]*$")
-FRONT_MATTER = re.compile(
-    r"\A\s*(---|\+\+\+)[ \t]*\n(?:#[^\n]*\n)*[\w\"'-]+ ?[:=].*?\n\1[ \t]*\n", re.DOTALL
+FRONT_MATTER = re.compile(  # YAML or TOML. If `closed` is missing, it runs to the text's end
+    r"""\A\ufeff?\s*(?P<rule>---|\+\+\+)[ \t]*\r?\n
+    (?:\#[^\n]*\n)* [\w"'.-]+\ ?[:=]                         # comments, then a key
+    .*?(?:(?P<closed>\n(?:(?P=rule)|\.\.\.)[ \t\r]*$)|\Z)
+    """,
+    re.DOTALL | re.MULTILINE | re.VERBOSE,
 )
 EXTENSIONS = re.compile(  # common syntax that CommonMark would take for prose
     r"""\[\^[^\]\s]{1,40}\]:?            # a footnote's mark
@@ -125,7 +129,9 @@ def markdown_prose(lines: Iterable[str], name: str) -> Iterator[str]:
 
     def pages() -> Iterator[str]:
         for part in _markdown_parts(lines):
-            tokens = markdown.parse(EXTENSIONS.sub("", FRONT_MATTER.sub("", part)), links)
+            matter = FRONT_MATTER.match(part)
+            body = part[matter.end() :] if matter and matter["closed"] else part
+            tokens = markdown.parse(EXTENSIONS.sub("", body), links)
             for token in tokens:
                 keep_lines = bool(token.children) and _has_deliberate_lines(token.content)
                 for child in token.children or ():
