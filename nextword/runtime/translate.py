@@ -148,16 +148,13 @@ class Translator:
         axes = self._constant([axis], np.int64)
         return self._add("Concat", *(self._add("Unsqueeze", x, axes) for x in parts), axis=axis)
 
-    def split_with_num(self, x: str, axis: str, *, num: int, **_: Any) -> list[str]:
+    def split_with_num(self, x: str, axis: str, *sizes: str, num: int, **_: Any) -> list[str]:
         if num == 1:
             return [x]
-        return self._graph.add_multiple("Split", num, x, axis=self._value(axis).item())
+        return self._graph.add_multiple("Split", num, x, *sizes, axis=self._value(axis).item())
 
     def split(self, x: str, sizes: str, axis: str, **_: Any) -> list[str]:
-        count = len(self._value(sizes))
-        if count == 1:
-            return [x]
-        return self._graph.add_multiple("Split", count, x, sizes, axis=self._value(axis).item())
+        return self.split_with_num(x, axis, sizes, num=len(self._value(sizes)))
 
     def slice(
         self, x: str, starts: str, ends: str, *, axes: list[int], decrease_axis: list[int], **_: Any
