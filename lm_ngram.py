@@ -13,6 +13,7 @@ from nextword.summary import print_summary
 from nextword.text.corpus import Corpus
 from nextword.training import recipes
 from nextword.training.distributed import is_leader
+from nextword.training.ensemble import ensemble
 from nextword.training.inference import InferenceModel
 from nextword.training.layers import Layers, Network
 from nextword.training.loss import SoftmaxLoss
@@ -41,11 +42,12 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
+@ensemble
 def lm(settings: Settings, layers: Layers) -> Network:
     """Context words → one shared embedding → concatenated → hidden layers → a prediction vector."""
     F, context = paddle.nn.functional, settings.order - 1
     names = [*FIRST_FEEDS, *(f"word{n}" for n in range(5, settings.order))][:context]
-    words = [paddle.static.data(name, [-1, -1], "int64") for name in names]
+    words = [layers.feed(name, [-1, -1], "int64") for name in names]
 
     x = layers.embedding(paddle.stack(words, axis=-1)).reshape([-1, context * settings.embedding])
     if settings.hashed_order > 1 and context > 1:

@@ -16,6 +16,7 @@ from nextword.summary import print_summary
 from nextword.text.corpus import Corpus
 from nextword.training import recipes
 from nextword.training.distributed import is_leader
+from nextword.training.ensemble import ensemble
 from nextword.training.inference import InferenceModel
 from nextword.training.layers import Layers, Network
 from nextword.training.loss import SoftmaxLoss
@@ -60,13 +61,14 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
+@ensemble
 def lm(settings: Settings, layers: Layers) -> Network:
     """Word → embedding → recurrent layers → the vector that predicts the next word."""
     parts = 2 if settings.cell == "lstm" else 1  # an LSTM's hidden state is h and c
-    words = paddle.static.data("words", [-1, -1], "int64")  # [steps, rows]
+    words = layers.feed("words", [-1, -1], "int64")  # [steps, rows]
     # The hidden state: each layer's, then the last few words if n-grams are embedded.
     sizes = [settings.hidden] * settings.layers * parts + [1] * (settings.hashed_order - 1)
-    memory = paddle.static.data("memory", [-1, sum(sizes)])
+    memory = layers.memory(sum(sizes))
     states, next_states = paddle.split(memory, sizes, axis=1), []
     last_words = states[settings.layers * parts :]
 
@@ -90,7 +92,7 @@ def lm(settings: Settings, layers: Layers) -> Network:
     if hidden.shape[1] != settings.output_width:
         hidden = layers.linear("projection", hidden, settings.output_width)
     elif settings.cell == "gru" and settings.tied and settings.layers == 1:
-        layers.offsets.update(slow_units(settings.hidden, inputs))
+        layers.add_to_initial(slow_units(settings.hidden, inputs))
     return Network([words], hidden, memory, paddle.concat(next_states + last_words, axis=1))
 
 

@@ -67,8 +67,10 @@ def trained(corpus, tmp_path_factory):
         "untied": (lm_rnn, deep | dict(cell="gru", tied=False, samples=0)),
         "shortcut": (lm_rnn, dict(shortcut=True, embedding=16, learning_rate=0.01)),
         "hashed": (lm_rnn, HASHED | dict(replicas=2)),
+        "ensemble": (lm_rnn, HASHED | dict(ensemble=2, replicas=2)),
         "ngram": (lm_ngram, dict(batch_size=64, learning_rate=0.005)),
         "hashed-ngram": (lm_ngram, HASHED | dict(batch_size=64, learning_rate=0.005)),
+        "ngram-ensemble": (lm_ngram, HASHED | dict(ensemble=3, batch_size=64, steps=30)),
         "bigram": (lm_ngram, HASHED | dict(order=2, layers=2, activation="sigmoid", batch_size=64)),
     }
 
@@ -111,6 +113,7 @@ def models(trained, corpus, tmp_path_factory):
         "onnx-lstm": lambda out: export(out, "lstm"),
         "onnx-untied": lambda out: export(out, "untied"),
         "onnx-shortcut": lambda out: export(out, "shortcut"),
+        "onnx-ensemble": lambda out: export(out, "ensemble"),
         "onnx-hashed": lambda out: export(out, "hashed"),
         "onnx-int8-hashed": lambda out: export(out, "hashed", int8=True),
         "onnx-ngram": lambda out: export(out, "ngram"),

@@ -34,7 +34,8 @@ PIECES = [
     *" " * 6,
     *"\t\xa0\x1c\ufeff",
 ]
-NEURAL = ["gru", "lstm", "hashed", "ngram", "bigram", "onnx-lstm", "onnx-ngram", "onnx-int8"]
+NEURAL = ["gru", "lstm", "hashed", "ensemble", "ngram", "bigram"]
+NEURAL += ["onnx-lstm", "onnx-ngram", "onnx-int8"]
 CACHES = {"aged": Cache(0.3, 0.998), "neural": NeuralCache(0.8, 0.99, 6.0)}
 
 
@@ -100,7 +101,9 @@ def test_a_saved_model_pickles_by_its_path(model):
     assert np.allclose(pickle.loads(data).logprobs(text), model.logprobs(text), atol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["gru", "lstm", "untied", "shortcut", "hashed", "ngram"])
+@pytest.mark.parametrize(
+    "name", ["gru", "lstm", "untied", "shortcut", "hashed", "ensemble", "ngram"]
+)
 def test_a_network_scores_the_same_in_paddle(models, name):
     answers = []
     for model in (open_model(models(name)), open_model(models(name), use_paddle=True)):

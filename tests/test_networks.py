@@ -1,5 +1,7 @@
 """Each network against its equations, written out in NumPy."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from conftest import HASHED, SMALL
@@ -23,8 +25,7 @@ from nextword.training.optimizer import Optimizer
 from nextword.training.sampler import Sampler
 from nextword.training.schedule import (
     Step,
-    average_weight,
-    first_averaged_step,
+    average_share,
     learning_rate_scale,
     revise_length,
 )
@@ -52,11 +53,12 @@ class Trainer:
         return self.executor.read(self.executor.parameters)
 
     def step(self, batch, number, total, per_epoch=16):
-        first_averaged = int(total * (1 - self.optimizer.settings.average))
-        step, memory = Step(number, total, per_epoch, batch, batch, first_averaged), None
+        settings = dataclasses.replace(self.optimizer.settings, steps=total)
+        rates = learning_rate_scale(settings, number), average_share(settings, number)
+        step, memory = Step(number, total, per_epoch, batch, *rates), None
         if self.network.memory is not None:
             memory = np.zeros((len(batch.reset), self.network.memory.shape[1]), "f")
-        [loss] = self.replicas.run(self.main, self.loss.feeds(step, memory), [self.loss.value])
+        [loss] = self.replicas.run(self.main, self.loss.feeds(step, memory), self.loss.fetches)
         self.optimizer.update(self.replicas, step)
         return float(loss.sum())
 
@@ -118,7 +120,21 @@ def feed_forward(w, s, history):
     return 0.4 * (x - x.mean()) / np.sqrt(x.var() + 1e-5)
 
 
-@pytest.mark.parametrize("name", [*NETWORKS, "bigram"])
+def member_weights(w, s, number):
+    """The weights of one member of an ensemble, named as a single network's are."""
+    own = {name.removeprefix(f"member{number}."): array for name, array in w.items()}
+    tables = {"embedding", "output", "hashed"} & set(w)
+    return own | {name: np.hsplit(w[name], s["ensemble"])[number] for name in tables}
+
+
+def mean_logits(w, s, history):
+    forward = recurrent if "cell" in s else feed_forward
+    members = [member_weights(w, s, number) for number in range(s["ensemble"])]
+    logits = [m.get("output", m["embedding"]) @ forward(m, s, history) for m in members]
+    return np.mean(logits, axis=0) + w["bias"]
+
+
+@pytest.mark.parametrize("name", [*NETWORKS, "bigram", "ensemble", "ngram-ensemble"])
 def test_the_saved_programs_compute_the_equations(trained, name):
     folder = find_model(trained(name))
     model, w = open_model(folder), dict(np.load(folder / "weights.npz"))
@@ -126,9 +142,7 @@ def test_the_saved_programs_compute_the_equations(trained, name):
     ids = model.vocab.encode(LINE).tolist()
     expected = []
     for at in range(len(ids)):
-        forward = recurrent if "cell" in settings else feed_forward
-        hidden = forward(w, settings, [model.vocab.eos, *ids[:at]])
-        logits = w.get("output", w["embedding"]) @ hidden + w["bias"]
+        logits = mean_logits(w, settings, [model.vocab.eos, *ids[:at]])
         expected.append(logits - np.log(np.exp(logits).sum()))
 
     states = model.advance([model.start()] * len(ids), [ids[:at] for at in range(len(ids))])
@@ -197,9 +211,9 @@ def one_step(corpus, steps=1, **changes):
     text = data_util.load_corpus(settings)
     batches = data_util.train_data(text, "windows", 8, 1, context=4)
     trainer = Trainer(lm_ngram.lm, settings, text.vocab, batches.counts)
-    history = [trainer.snapshot()]
+    trainer.batch, history = next(batches.read(0, 0)), [trainer.snapshot()]
     for step in range(steps):
-        trainer.step(next(batches.read(0, 0)), step, steps)
+        trainer.step(trainer.batch, step, steps)
         history.append(trainer.snapshot())
     return trainer, history
 
@@ -208,6 +222,24 @@ def gradients(corpus, **changes):
     """Adam's first moment after one step is a tenth of the gradient."""
     trainer, (before, after) = one_step(corpus, **changes)
     return {name: after[f"{name}:mean"] * 10 for name in trainer.names}, before
+
+
+def test_each_member_of_an_ensemble_has_the_loss_and_gradient_that_it_would_have_alone(corpus):
+    how = HASHED | dict(hashed_dropout=0.0, table_rate=0.1, hashed_decay=0.0)
+    both, (before, after) = one_step(corpus, ensemble=2, **how)
+    both.executor.write(before)
+    losses = []
+    for number in range(2):
+        alone, (fresh, _) = one_step(corpus, **how)
+        start = member_weights(before, {"ensemble": 2}, number)
+        alone.executor.write(fresh | {name: start[name].copy() for name in alone.names})
+        losses.append(alone.step(alone.batch, 0, 1))
+        moments = {name.removesuffix(":mean"): after[name] for name in after if ":mean" in name}
+        expected = member_weights(moments, {"ensemble": 2}, number)
+        for name in ("embedding", "layer0.weight", "projection.bias"):
+            assert np.allclose(alone.snapshot()[f"{name}:mean"], expected[name], atol=1e-6)
+    assert losses[0] != losses[1]
+    assert both.step(both.batch, 0, 1) == pytest.approx(np.mean(losses))
 
 
 def test_l2_adds_its_derivative_to_the_gradient(corpus):
@@ -283,9 +315,7 @@ def test_revising_a_runs_length_changes_no_step_already_taken(
     settings = lm_rnn.Settings(schedule=schedule, average=average, steps=done + more)
 
     def history(settings):
-        marks = first_averaged_step(settings), settings.decay_end
-        steps = [Step(number, settings.steps, 100, None, None, *marks) for number in range(done)]
-        return [(learning_rate_scale(settings, s), average_weight(s)) for s in steps]
+        return [(learning_rate_scale(settings, n), average_share(settings, n)) for n in range(done)]
 
     revised = revise_length(settings, done, wanted)
     assert history(revised) == history(settings)

@@ -9,7 +9,9 @@ from conftest import farm
 import nextword
 
 
-@pytest.mark.parametrize("name", ["gru", "lstm", "untied", "shortcut", "hashed", "ngram"])
+@pytest.mark.parametrize(
+    "name", ["gru", "lstm", "untied", "shortcut", "hashed", "ensemble", "ngram"]
+)
 def test_an_export_scores_as_its_source_does(models, name):
     text = farm(9, 3).replace("\n", " <eos> ")
     source, export = (nextword.load(models(n)).score(text) for n in (name, f"onnx-{name}"))

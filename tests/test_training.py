@@ -115,6 +115,19 @@ def test_the_number_of_replicas_changes_only_the_rounding(corpus, module, change
             assert np.allclose(found[name], expected[name], atol=1e-3), name
 
 
+@pytest.mark.parametrize("samples", [0, 3])
+def test_the_error_rate_is_that_of_the_words_logged_beside_it(caplog, samples):
+    """Each word has one successor, so a trained network guesses right."""
+    Path("cycle.txt").write_text("one two three four five\n" * 300)
+    settings = dict(samples=samples, replicas=2, steps=120, log_every=60, error_rate=True)
+    with caplog.at_level("INFO", "nextword"):
+        train("cycle.txt", **settings)
+    logged = [line.split(":")[1].split() for line in caplog.messages if line.startswith("  ")]
+    assert float(logged[0][0].rstrip("%")) > 50 and logged[1] != logged[2]
+    rate, predicted, true = logged[-3:]
+    assert float(rate[0].rstrip("%")) < 1 and predicted == true and len(true) == 12
+
+
 def test_scores_do_not_depend_on_the_cores_that_share_them(corpus, monkeypatch):
     monkeypatch.setattr("nextword.engine.replicas.THREADS", 3)
     Path("test.txt").write_text(text := farm(2, seed=5))

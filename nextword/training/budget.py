@@ -42,12 +42,13 @@ class TimeBudget:
         with new_program() as (program, _):
             lm(settings, layers := Layers(settings, self.vocab, "sequence"))
         shapes = [p.shape for name, p in parameters(program).items() if name not in layers.tables]
-        network, softmax = sum(map(math.prod, shapes)), len(self.vocab) * settings.output_width
+        width = settings.output_width * settings.ensemble
+        network, softmax = sum(map(math.prod, shapes)), len(self.vocab) * width
         seconds_a_token = (network + softmax) / self.speed
         self.validation_seconds = EPOCH_OVERHEAD + len(self.valid) * seconds_a_token
         self.closing_seconds = self.closing_tokens * seconds_a_token
         if settings.samples:
-            softmax = min(softmax, SAMPLED_CANDIDATES * settings.output_width)
+            softmax = min(softmax, SAMPLED_CANDIDATES * width)
         work = 3 * (network * self.batch.mask.size + softmax * np.count_nonzero(self.batch.mask))
         self.seconds_a_step = STEP_OVERHEAD + work / (self.speed * self.workers)
 

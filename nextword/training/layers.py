@@ -1,5 +1,6 @@
 """The layers that a script's `lm()` builds its network from."""
 
+import copy
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -36,6 +37,8 @@ class Layers:
         self, settings: TrainSettings, vocab: Vocab, mode: Literal["train", "sequence", "step"]
     ) -> None:
         self.settings, self.eos, self.mode = settings, vocab.eos, mode
+        self.member, self.prefix = 0, ""  # in an ensemble; the prefix is of its parameters' names
+        self.feeds: dict[str, Value] = {}
         self.dropout_masks: list[tuple[Value, float]] = []  # feeds, with their rates
         self.offsets: dict[str, np.ndarray] = {}  # to add to the random initial weights
         self.tables = word_tables(settings, len(vocab))
@@ -43,7 +46,7 @@ class Layers:
         # sampled softmax of the words too. It is fed their ids, and its tokens as places in them.
         self.row_ids: dict[str, Value] = {}
         if mode == "train" and settings.samples:
-            self.row_ids = dict.fromkeys(self.tables, paddle.static.data("rows", [-1], "int64"))
+            self.row_ids = dict.fromkeys(self.tables, self.feed("rows", [-1], "int64"))
         in_use = {name: paddle.gather(self.tables[name], ids) for name, ids in self.row_ids.items()}
         self.rows = self.tables | in_use
 
@@ -51,34 +54,58 @@ class Layers:
     def output_embedding(self) -> Value:
         return self.rows.get("output", self.rows["embedding"])
 
+    def for_member(self, number: int) -> "Layers":
+        """The layers of one member of an ensemble. The members share the feeds and the tables."""
+        layers = copy.copy(self)
+        layers.member, layers.prefix = number, f"member{number}."
+        return layers
+
+    def by_member(self, x: Value) -> list[Value]:
+        """Each member's columns of `x`."""
+        members = self.settings.ensemble
+        return [x] if members == 1 else paddle.split(x, members, axis=x.ndim - 1)
+
+    def feed(self, name: str, shape: list[int], dtype: str = "float32") -> Value:
+        """`paddle.static.data`, called once for each name."""
+        if name not in self.feeds:
+            self.feeds[name] = paddle.static.data(name, shape, dtype)
+        return self.feeds[name]
+
+    def memory(self, size: int) -> Value:
+        """The feed of a recurrent network's hidden state, [rows, size]."""
+        return self.by_member(self.feed("memory", [-1, size * self.settings.ensemble]))[self.member]
+
+    def add_to_initial(self, offsets: dict[str, np.ndarray]) -> None:
+        """Add to the random initial values of parameters, by name."""
+        self.offsets.update({self.prefix + name: offset for name, offset in offsets.items()})
+
     def embedding(self, ids: Value) -> Value:
-        return private.look_up(self.rows["embedding"], ids)
+        return self.by_member(private.look_up(self.rows["embedding"], ids))[self.member]
 
     def hashed_ngrams(self, context: list[Value]) -> Value:
         """The sum of the embeddings of the n-grams that end the `context`, oldest word first."""
         settings = self.settings
-        shape = [settings.hashed_buckets, settings.hashed_embedding]
-        self.tables["hashed"] = table = parameter("hashed", shape)
+        if "hashed" not in self.tables:
+            shape = [settings.hashed_buckets, settings.hashed_embedding * settings.ensemble]
+            self.rows["hashed"] = self.tables["hashed"] = parameter("hashed", shape)
+            if self.mode == "train":
+                self.row_ids["hashed"] = self.feed("hashed_rows", [-1], "int64")
+                self.rows["hashed"] = paddle.gather(self.tables["hashed"], self.row_ids["hashed"])
         if self.mode == "train":  # `find_hashed_rows` does the hashing
-            self.row_ids["hashed"] = paddle.static.data("hashed_rows", [-1], "int64")
-            self.rows["hashed"] = table = paddle.gather(table, self.row_ids["hashed"])
             orders = min(settings.hashed_order, len(context)) - 1
-            places = paddle.static.data("hashed_places", [-1, -1, orders], "int64")
-            buckets = paddle.unbind(places, axis=2)
+            buckets = paddle.unbind(self.feed("hashed_places", [-1, -1, orders], "int64"), axis=2)
         else:
             constant = functools.partial(paddle.full, [1], dtype="int64")
             buckets = hash_ngrams(context, settings, constant)
-        first, *others = (private.look_up(table, ids) for ids in buckets)
-        return self.dropout(sum(others, first), settings.hashed_dropout, whole=True)
+        first, *others = (private.look_up(self.rows["hashed"], ids) for ids in buckets)
+        own = self.by_member(sum(others, first))[self.member]
+        return self.dropout(own, settings.hashed_dropout, whole=True)
 
     def find_hashed_rows(self, step: Step) -> tuple[np.ndarray, np.ndarray]:
         """The buckets that any worker uses in a step, and this one's n-grams as places in them."""
-        whole, own = (
-            np.stack(hash_ngrams(batch.inputs, self.settings), axis=-1)
-            for batch in (step.global_batch, step.batch)
-        )
-        rows, _ = np.unique(whole, return_index=True)  # this way sorts, which is faster here
-        return rows, rows.searchsorted(own)
+        buckets = np.stack(hash_ngrams(step.global_batch.inputs, self.settings), axis=-1)
+        rows, places = np.unique(buckets, return_inverse=True)
+        return rows, places.reshape(buckets.shape)[:, step.rows]
 
     def context(self, words: Value, earlier: Sequence[Value]) -> tuple[list[Value], list[Value]]:
         """Each word with those before it, oldest first, and what to pass as `earlier` next time.
@@ -92,11 +119,12 @@ class Layers:
         for last in earlier:
             delayed = paddle.concat([last.reshape([1, -1]).astype("int64"), context[0]])
             carried.append(delayed[-1:].reshape([-1, 1]).astype("float32"))
-            context.insert(0, delayed[:-1] + starts.astype("int64") * (eos - delayed[:-1]))
+            before = delayed[:-1]
+            context.insert(0, before + starts.astype("int64") * (eos - before))
         return context, carried
 
     def linear(self, name: str, x: Value, width: int) -> Value:
-        bound = x.shape[-1] ** -0.5
+        name, bound = self.prefix + name, x.shape[-1] ** -0.5
         uniform = paddle.nn.initializer.Uniform(-bound, bound)
         weight = parameter(f"{name}.weight", [x.shape[-1], width], uniform)
         return paddle.matmul(x, weight) + parameter(f"{name}.bias", [width])
@@ -106,7 +134,7 @@ class Layers:
     ) -> tuple[Value, list[Value]]:
         """A GRU or LSTM over [steps, rows, width]. `state` is [h] or [h, c], each [rows, size]."""
         parts = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
-        names = {f"{part}_attr": paddle.ParamAttr(f"{name}.{part}") for part in parts}
+        names = {f"{p}_attr": paddle.ParamAttr(f"{self.prefix}{name}.{p}") for p in parts}
         lstm = cell == "lstm"
         kind = paddle.nn.LSTM if lstm else paddle.nn.GRU
         rnn = kind(x.shape[-1], state[0].shape[-1], time_major=True, **names)
@@ -127,7 +155,7 @@ class Layers:
         if not rate or self.mode != "train":
             return x
         shape = [-1, -1, 1 if whole else x.shape[-1]]
-        mask = paddle.static.data(f"mask{len(self.dropout_masks)}", shape)
+        mask = self.feed(f"mask{len(self.dropout_masks)}", shape)
         self.dropout_masks.append((mask, rate))
         return x * (mask if x.ndim == mask.ndim else mask.flatten(0, 1))
 
@@ -179,5 +207,8 @@ def word_tables(settings: TrainSettings, vocab_size: int) -> dict[str, Value]:
     if not settings.tied:
         widths["output"] = settings.hidden
     normal = paddle.nn.initializer.Normal(0, EMBEDDING_STD)
-    tables = {name: parameter(name, [vocab_size, width], normal) for name, width in widths.items()}
+    tables = {
+        name: parameter(name, [vocab_size, width * settings.ensemble], normal)
+        for name, width in widths.items()
+    }
     return tables | {"bias": parameter("bias", [vocab_size])}

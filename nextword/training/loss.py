@@ -15,8 +15,8 @@ COUNT_SMOOTHING = 0.5  # added to each word's count, so that none has probabilit
 
 
 class SoftmaxLoss:
-    """`value` is one replica's part of the batch's mean loss, in nats. With a sampled softmax,
-    the loss is lower than the true one."""
+    """`value` is one replica's part of the batch's mean loss, in nats, summed over an ensemble's
+    members. With a sampled softmax, the loss is lower than the true one."""
 
     def __init__(
         self, settings: TrainSettings, network: Network, layers: Layers, counts: np.ndarray
@@ -34,18 +34,24 @@ class SoftmaxLoss:
             candidates = data("candidates", [-1], "int64")
             output = private.look_up(output, candidates)
             bias = paddle.gather(bias, candidates) - data("log_chance", [-1], "float32")
-        logits = paddle.addmm(bias.unsqueeze(0), hidden, output.T)  # [targets, candidates]
+        logits = [  # of each member of an ensemble: [targets, candidates]
+            paddle.addmm(bias.unsqueeze(0), vectors, table.T)
+            for vectors, table in zip(*map(layers.by_member, (hidden, output)), strict=True)
+        ]
         targets = data("targets", [-1, 1], "int64")
-        losses = paddle.nn.functional.cross_entropy(logits, targets, reduction="none")
+        first, *others = (
+            paddle.nn.functional.cross_entropy(own, targets, reduction="none") for own in logits
+        )
         self.target_count = data("count", [1], "float32")  # of all workers and replicas
-        self.value = losses.sum(0) / self.target_count
+        self.value = sum(others, first).sum(0) / self.target_count
 
-        self.fetches = [self.value]  # what `Run.record` takes
+        self.fetches = [self.value / settings.ensemble]  # what `Run.record` takes
         if settings.error_rate:
-            guesses = logits.argmax(1)
+            guesses = paddle.add_n(logits).argmax(1, keepdim=True)
+            guesses = paddle.concat([guesses, targets], axis=1).flatten()
             if self.sampler:
                 guesses = paddle.gather(layers.row_ids["bias"], paddle.gather(candidates, guesses))
-            self.fetches.append(guesses)
+            self.fetches.append(guesses.reshape([-1, 2]))  # each beside its target
 
     def feeds(self, step: Step, memory: np.ndarray | None = None) -> list[dict[str, Any]]:
         """For each replica, its rows of the words, targets, dropout masks and hidden state. All

@@ -15,7 +15,7 @@ from nextword.engine.replicas import Replicas
 from nextword.training.distributed import all_reduce
 from nextword.training.layers import parameter, parameters
 from nextword.training.loss import SoftmaxLoss
-from nextword.training.schedule import Step, average_weight, learning_rate_scale
+from nextword.training.schedule import Step
 from nextword.training.settings import TrainSettings
 
 ADAM_BETAS, ADAM_EPSILON, ADAGRAD_EPSILON = (0.9, 0.999), 1e-8, 1e-6
@@ -60,16 +60,16 @@ class Optimizer:
 
     def update(self, replicas: Replicas, step: Step) -> None:
         """Apply the gradients that the replicas have just computed."""
-        settings, executors = self.settings, replicas.executors
+        executors = replicas.executors
         feed = {f"{name}@{n}": executors[n].tensor(name) for name, n in self._feeds}
-        feed["rate_scale"] = np.array([learning_rate_scale(settings, step)], np.float32)
+        feed["rate_scale"] = np.array([step.rate_scale], np.float32)
         executors[0].run(self._update, feed)
         # Over an epoch at the peak learning rate, every row shrinks by exp(-decay).
         if step.number % TABLE_DECAY_EVERY == 0:
             epochs = min(TABLE_DECAY_EVERY, step.total - step.number) / step.per_epoch
             executors[0].run(self._table_decay, {"epochs": feed["rate_scale"] * epochs})
-        if share := average_weight(step):
-            executors[0].run(self._average, {"share": np.array([share], np.float32)})
+        if step.average_share:
+            executors[0].run(self._average, {"share": np.array([step.average_share], np.float32)})
 
     def _apply_gradients(self, weights: dict[str, Value], sparse: list[str]) -> None:
         settings = self.settings

@@ -5,7 +5,7 @@ import math
 import sys
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -23,8 +23,7 @@ RECENT_STEPS = 50  # that the loss shown is the mean of, at least
 class StepResult(NamedTuple):
     loss: float
     tokens: int  # of all workers
-    targets: np.ndarray  # of this worker
-    guesses: np.ndarray | None  # with --error-rate
+    guesses: Any  # with --error-rate, this worker's [targets, 2]: each guess and the true word
 
 
 class Progress:
@@ -58,10 +57,11 @@ class Progress:
             self.say(f"step {step:,} of {self.steps:,}: {self._status(step, now)}")
             self.said = now
             if result.guesses is not None:
-                wrong = [np.mean(r.guesses != r.targets) for r in self.recent]
+                wrong = [np.mean(r.guesses[:, 0] != r.guesses[:, 1]) for r in self.recent]
+                predicted, true = map(self.vocab.decode, result.guesses[:12].T)
                 self.say(f"  error rate: {sum(wrong) / len(wrong):.1%}")
-                self.say("  predicted:  " + " ".join(self.vocab.decode(result.guesses[:12])))
-                self.say("  true:       " + " ".join(self.vocab.decode(result.targets[:12])))
+                self.say("  predicted:  " + " ".join(predicted))
+                self.say("  true:       " + " ".join(true))
 
     @property
     def loss(self) -> float:

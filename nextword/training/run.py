@@ -19,7 +19,7 @@ from nextword.errors import UserError
 from nextword.store.manifest import saved_settings
 from nextword.store.networks import read_weights
 from nextword.store.outputs import check_outputs
-from nextword.text.corpus import Batches, Corpus, row_shares
+from nextword.text.corpus import Batches, Corpus
 from nextword.training import autoconfig
 from nextword.training.budget import TimeBudget
 from nextword.training.checkpointer import Checkpointer, check_loss
@@ -28,7 +28,13 @@ from nextword.training.folder import Record, claim_folder, read_checkpoint, reco
 from nextword.training.inference import InferenceModel
 from nextword.training.layers import Layers, Network, NetworkBuilder
 from nextword.training.progress import Progress, StepResult
-from nextword.training.schedule import Step, first_averaged_step, revise_length
+from nextword.training.schedule import (
+    Step,
+    average_share,
+    first_averaged_step,
+    learning_rate_scale,
+    revise_length,
+)
 from nextword.training.settings import NO_HASHED_NGRAMS, S
 
 CHECKPOINT_SECONDS = 60
@@ -155,10 +161,7 @@ class Run(Generic[S]):
         mean_loss = float(self._workers.sum(np.sum(loss)))
         check_loss(mean_loss, record)
         record.step += 1
-        parts = map(step.batch.part, row_shares(len(step.batch.reset), self.settings.replicas))
-        targets = np.concatenate([part.targets[part.mask] for part in parts])  # as `guesses` are
-        tokens = np.count_nonzero(step.global_batch.mask)
-        result = StepResult(mean_loss, int(tokens), targets, guesses)
+        result = StepResult(mean_loss, int(np.count_nonzero(step.global_batch.mask)), guesses)
         self._progress.update(record.step, result, time.monotonic() - self._step_began)
         if record.step % max(1, step.total // 200) == 0 or not record.losses:
             record.losses.append((record.step, round(self._progress.loss, 4)))
@@ -203,9 +206,16 @@ class Run(Generic[S]):
         every = self.settings.check_every if self.settings.target_cost else 0
         self._step_began = time.monotonic()
         for batch in self._batches.read(*divmod(record.step, per_epoch)):
-            own, rank = batch.part(self._share), self._workers.rank
-            marks = first_averaged_step(self.settings), self.settings.decay_end
-            self._step = Step(record.step, self.settings.steps, per_epoch, own, batch, *marks, rank)
+            self._step = Step(
+                number=record.step,
+                total=self.settings.steps,
+                per_epoch=per_epoch,
+                global_batch=batch,
+                rate_scale=learning_rate_scale(self.settings, record.step),
+                average_share=average_share(self.settings, record.step),
+                rank=self._workers.rank,
+                rows=self._share,
+            )
             yield self._step
             if self._epoch_ended or (every and record.step % every == 0):
                 return

@@ -19,21 +19,25 @@ class Step(NamedTuple):
     number: int  # counted from 0
     total: int  # steps in the run
     per_epoch: int
-    batch: Batch  # this worker's rows
     global_batch: Batch  # all workers' rows
-    first_averaged: int  # the step at which weight averaging begins
-    decay_end: int | None = None  # as in the settings, which --minutes may revise
+    rate_scale: float  # the share of the peak learning rate
+    average_share: float  # that this step's weights get in their running mean
     rank: int = 0  # of this worker
+    rows: slice = slice(None)  # this worker's
+
+    @property
+    def batch(self) -> Batch:
+        return self.global_batch.part(self.rows)
 
 
-def learning_rate_scale(settings: TrainSettings, step: Step) -> float:
-    """The share of the peak learning rate: constant, or a warm-up–stable–decay schedule."""
+def learning_rate_scale(settings: TrainSettings, number: int) -> float:
+    """Constant, or a warm-up–stable–decay schedule."""
     if settings.schedule == "constant":
         return 1.0
-    end = step.decay_end or step.total
-    warm_up = (step.number + 1) / _warm_up_steps(end)
-    decay = (end - step.number) / (end * DECAY_SHARE)
-    return min(1.0, warm_up, max(decay, LOWEST_RATE) if step.decay_end else decay)
+    end = settings.decay_end or settings.steps
+    warm_up = (number + 1) / _warm_up_steps(end)
+    decay = (end - number) / (end * DECAY_SHARE)
+    return min(1.0, warm_up, max(decay, LOWEST_RATE) if settings.decay_end else decay)
 
 
 def first_averaged_step(settings: TrainSettings) -> int:
@@ -41,10 +45,10 @@ def first_averaged_step(settings: TrainSettings) -> int:
     return int(settings.steps * (1 - settings.average))
 
 
-def average_weight(step: Step) -> float:
-    """The share that this step's weights get in their running mean, or 0 if they get none."""
-    stride = 1 + step.first_averaged // AVERAGING_STRIDES
-    earlier, between = divmod(step.number - step.first_averaged, stride)
+def average_share(settings: TrainSettings, number: int) -> float:
+    """1 / n for the nth step that is averaged, and 0 for any other."""
+    first = first_averaged_step(settings)
+    earlier, between = divmod(number - first, 1 + first // AVERAGING_STRIDES)
     return 0.0 if earlier < 0 or between else 1 / (earlier + 1)
 
 

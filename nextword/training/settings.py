@@ -47,6 +47,7 @@ class TrainSettings(Options):
     embedding: int = architecture(AUTO, "embedding size", 1, 4096)
     hidden: int = architecture(AUTO, "hidden size", 1, 4096)
     layers: int = architecture(1, "hidden layers", 1, 32)
+    ensemble: int = architecture(1, "networks to train at once, whose logits are averaged", 1, 16)
     tied: bool = architecture(True, "tie the input and output embeddings")
     hashed_order: int = architecture(
         AUTO,
@@ -97,7 +98,7 @@ class TrainSettings(Options):
 
     @property
     def output_width(self) -> int:
-        """The size of the vector that the output layer sees."""
+        """The size of the vector that the output layer sees, from each member of an ensemble."""
         return self.embedding if self.tied else self.hidden
 
     def on_target(self, perplexity: float) -> bool:
