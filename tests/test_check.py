@@ -169,9 +169,12 @@ def test_numbers_names_code_addresses_and_good_words_are_never_changed(english, 
 def test_front_matter_is_left_alone_and_what_follows_is_checked(english, matter, newline):
     matter = matter.replace("\n", newline)
     assert fix(english, matter + "The keepr climbs.", all=True) == matter + "The keeper climbs."
-    masker = Masker()
-    by_line = "".join(map(masker.mask, (matter + "The keepr climbs.").splitlines(keepends=True)))
-    assert by_line.endswith("The keepr climbs.")
+
+
+@pytest.mark.parametrize("end", ["", "\n\n---\n"])
+def test_prose_under_a_rule_and_a_label_is_not_front_matter(english, end):
+    text = "---\n# Minutes\nDate: 3 May\n\nThe keepr climbs." + end
+    assert fix(english, text, all=True) == text.replace("keepr", "keeper")
 
 
 @pytest.mark.parametrize(

@@ -78,6 +78,7 @@ def test_the_seed_decides_the_model_and_each_run_gets_a_folder(corpus, trained):
     [
         (lm_rnn, dict(passes=4, dropout=0.2, cell="lstm", average=0.9)),
         (lm_rnn, HASHED | dict(passes=4, replicas=2)),
+        (lm_rnn, HASHED | dict(passes=4, ensemble=2, tied=False, clip=0.5)),
         (lm_ngram, dict(passes=4, batch_size=128, optimizer="adagrad", samples=0)),
     ],
 )
@@ -232,6 +233,13 @@ def test_a_model_adapts_to_new_text_and_keeps_its_words(trained):
         train("new.txt", init_from=trained("gru"), mask="emails")
     with pytest.raises(UserError, match=r"not an lm_ngram\.py model"):
         train("new.txt", lm_ngram, init_from=trained("gru"))
+
+
+def test_fine_tuning_an_ensemble_starts_from_all_its_members(corpus, trained):
+    still = dict(learning_rate=0.0, table_rate=0.0, steps=1)
+    folder = lm_rnn.train(lm_rnn.Settings(train=corpus, init_from=trained("ensemble"), **still))
+    before, after = (nextword.load(f).score("the owl hoots") for f in (trained("ensemble"), folder))
+    assert after.token_logprobs == pytest.approx(before.token_logprobs, abs=1e-5)
 
 
 @pytest.mark.parametrize("schedule", [None, "decay"])

@@ -20,7 +20,7 @@ def ensemble(lm: NetworkBuilder) -> NetworkBuilder:
             return lm(settings, layers)
         members = [lm(settings, layers.for_member(n)) for n in range(settings.ensemble)]
         hidden = paddle.concat([member.hidden for member in members], axis=1)
-        if layers.mode != "train":
+        if layers.mode != "train":  # in training, the loss takes each member's columns apart
             hidden /= settings.ensemble
         if members[0].memory is None:
             return Network(members[0].words, hidden)

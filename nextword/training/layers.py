@@ -3,7 +3,8 @@
 import copy
 import functools
 import math
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -31,6 +32,7 @@ class Layers:
     """Builds layers into the current program. Parameters are named, so all programs share them.
 
     `lm()` is called once for each `mode`: to train, to read a sequence, and to take one step.
+    In an ensemble, that is so for each member.
     """
 
     def __init__(
@@ -75,6 +77,10 @@ class Layers:
         """The feed of a recurrent network's hidden state, [rows, size]."""
         return self.by_member(self.feed("memory", [-1, size * self.settings.ensemble]))[self.member]
 
+    def parameter(self, name: str, shape: list[int], initializer: Any = 0.0) -> Value:
+        """A parameter that is this member's own."""
+        return parameter(self.prefix + name, shape, initializer)
+
     def add_to_initial(self, offsets: dict[str, np.ndarray]) -> None:
         """Add to the random initial values of parameters, by name."""
         self.offsets.update({self.prefix + name: offset for name, offset in offsets.items()})
@@ -97,9 +103,10 @@ class Layers:
         else:
             constant = functools.partial(paddle.full, [1], dtype="int64")
             buckets = hash_ngrams(context, settings, constant)
-        first, *others = (private.look_up(self.rows["hashed"], ids) for ids in buckets)
-        own = self.by_member(sum(others, first))[self.member]
-        return self.dropout(own, settings.hashed_dropout, whole=True)
+        summed = add_up(private.look_up(self.rows["hashed"], ids) for ids in buckets)
+        return self.dropout(
+            self.by_member(summed)[self.member], settings.hashed_dropout, whole=True
+        )
 
     def find_hashed_rows(self, step: Step) -> tuple[np.ndarray, np.ndarray]:
         """The buckets that any worker uses in a step, and this one's n-grams as places in them."""
@@ -124,10 +131,10 @@ class Layers:
         return context, carried
 
     def linear(self, name: str, x: Value, width: int) -> Value:
-        name, bound = self.prefix + name, x.shape[-1] ** -0.5
+        bound = x.shape[-1] ** -0.5
         uniform = paddle.nn.initializer.Uniform(-bound, bound)
-        weight = parameter(f"{name}.weight", [x.shape[-1], width], uniform)
-        return paddle.matmul(x, weight) + parameter(f"{name}.bias", [width])
+        weight = self.parameter(f"{name}.weight", [x.shape[-1], width], uniform)
+        return paddle.matmul(x, weight) + self.parameter(f"{name}.bias", [width])
 
     def recurrent(
         self, name: str, cell: str, x: Value, state: list[Value]
@@ -180,6 +187,11 @@ def hash_ngrams(context: Any, settings: TrainSettings, constant: Callable = int)
     multiplier, size = constant(HASH_MULTIPLIER), constant(settings.hashed_buckets)
     bucket, *earlier = list(context)[::-1][: settings.hashed_order]
     return [bucket := (bucket * multiplier + word) % size for word in earlier]
+
+
+def add_up(values: Iterable[Value]) -> Value:
+    """Their sum, which for one value adds no op to the program."""
+    return functools.reduce(operator.add, values)
 
 
 @functools.lru_cache(8)

@@ -6,7 +6,7 @@ import numpy as np
 
 from nextword.engine import paddle, private
 from nextword.text.corpus import row_shares
-from nextword.training.layers import Layers, Network
+from nextword.training.layers import Layers, Network, add_up
 from nextword.training.sampler import Sampler
 from nextword.training.schedule import Step
 from nextword.training.settings import TrainSettings
@@ -34,24 +34,22 @@ class SoftmaxLoss:
             candidates = data("candidates", [-1], "int64")
             output = private.look_up(output, candidates)
             bias = paddle.gather(bias, candidates) - data("log_chance", [-1], "float32")
-        logits = [  # of each member of an ensemble: [targets, candidates]
-            paddle.addmm(bias.unsqueeze(0), vectors, table.T)
-            for vectors, table in zip(*map(layers.by_member, (hidden, output)), strict=True)
-        ]
+        members = zip(layers.by_member(hidden), layers.by_member(output), strict=True)
+        # For each member of an ensemble: [targets, candidates]
+        logits = [paddle.addmm(bias.unsqueeze(0), vectors, table.T) for vectors, table in members]
         targets = data("targets", [-1, 1], "int64")
-        first, *others = (
-            paddle.nn.functional.cross_entropy(own, targets, reduction="none") for own in logits
-        )
+        cross_entropy = paddle.nn.functional.cross_entropy
+        losses = add_up(cross_entropy(own, targets, reduction="none") for own in logits)
         self.target_count = data("count", [1], "float32")  # of all workers and replicas
-        self.value = sum(others, first).sum(0) / self.target_count
+        self.value = losses.sum(0) / self.target_count
 
         self.fetches = [self.value / settings.ensemble]  # what `Run.record` takes
-        if settings.error_rate:
-            guesses = paddle.add_n(logits).argmax(1, keepdim=True)
-            guesses = paddle.concat([guesses, targets], axis=1).flatten()
+        if settings.error_rate:  # each guess beside its target
+            guesses = add_up(logits).argmax(1, keepdim=True)
+            pairs = paddle.concat([guesses, targets], axis=1).flatten()
             if self.sampler:
-                guesses = paddle.gather(layers.row_ids["bias"], paddle.gather(candidates, guesses))
-            self.fetches.append(guesses.reshape([-1, 2]))  # each beside its target
+                pairs = paddle.gather(layers.row_ids["bias"], paddle.gather(candidates, pairs))
+            self.fetches.append(pairs.reshape([-1, 2]))
 
     def feeds(self, step: Step, memory: np.ndarray | None = None) -> list[dict[str, Any]]:
         """For each replica, its rows of the words, targets, dropout masks and hidden state. All

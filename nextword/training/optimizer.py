@@ -13,7 +13,7 @@ from nextword.engine import Value, paddle, private
 from nextword.engine.executor import new_program
 from nextword.engine.replicas import Replicas
 from nextword.training.distributed import all_reduce
-from nextword.training.layers import parameter, parameters
+from nextword.training.layers import add_up, parameter, parameters
 from nextword.training.loss import SoftmaxLoss
 from nextword.training.schedule import Step
 from nextword.training.settings import TrainSettings
@@ -95,12 +95,12 @@ class Optimizer:
 
     def _total_gradient(self, name: str) -> Value:
         """Summed over this worker's replicas, and then over the workers."""
-        first, *others = (self._take(f"{name}:gradient", n) for n in range(self.settings.replicas))
-        return all_reduce(sum(others, first))
+        replicas = range(self.settings.replicas)
+        return all_reduce(add_up(self._take(f"{name}:gradient", n) for n in replicas))
 
     def _regularize(self, grads: dict[str, Value], values: dict[str, Value]) -> dict[str, Value]:
-        """Add the L2 penalty's gradient, and clip the norm."""
-        l2, limit = self.settings.l2, self.settings.clip
+        """Add the L2 penalty's gradient, and clip the norm, whose limit is for each member."""
+        l2, limit = self.settings.l2, self.settings.clip * self.settings.ensemble**0.5
         if l2:
             grads = {name: grad + l2 * values[name] for name, grad in grads.items()}
         if limit:

@@ -5,7 +5,7 @@ import math
 import sys
 import time
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -23,7 +23,7 @@ RECENT_STEPS = 50  # that the loss shown is the mean of, at least
 class StepResult(NamedTuple):
     loss: float
     tokens: int  # of all workers
-    guesses: Any  # with --error-rate, this worker's [targets, 2]: each guess and the true word
+    guesses: np.ndarray | None  # with --error-rate, this worker's: rows of a guess and its target
 
 
 class Progress:
@@ -57,9 +57,9 @@ class Progress:
             self.say(f"step {step:,} of {self.steps:,}: {self._status(step, now)}")
             self.said = now
             if result.guesses is not None:
-                wrong = [np.mean(r.guesses[:, 0] != r.guesses[:, 1]) for r in self.recent]
+                recent = np.concatenate([r.guesses for r in self.recent if r.guesses is not None])
                 predicted, true = map(self.vocab.decode, result.guesses[:12].T)
-                self.say(f"  error rate: {sum(wrong) / len(wrong):.1%}")
+                self.say(f"  error rate: {np.mean(recent[:, 0] != recent[:, 1]):.1%}")
                 self.say("  predicted:  " + " ".join(predicted))
                 self.say("  true:       " + " ".join(true))
 

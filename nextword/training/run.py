@@ -262,9 +262,10 @@ class Run(Generic[S]):
             log.info(f"Resuming at step {self._record.step:,}")
         epochs = "1 epoch" if settings.passes == 1 else f"{settings.passes} epochs"
         workers = f" with {size} workers" if size > 1 else ""
+        members = f"{settings.ensemble} networks of " if settings.ensemble > 1 else ""
         log.info(
-            f"Training in {self.folder}: hidden size {settings.hidden}, {settings.steps:,} steps "
-            f"in {epochs}, on {self._executor.place}{workers}"
+            f"Training in {self.folder}: {members}hidden size {settings.hidden}, "
+            f"{settings.steps:,} steps in {epochs}, on {self._executor.place}{workers}"
         )
 
 

@@ -51,7 +51,7 @@ class Sampler:
 
     def _distinct(self, *words: np.ndarray) -> np.ndarray:
         """Also notes the place of each in the result."""
-        self.present[:] = False
+        self.present[:] = False  # faster than np.unique, even over a million words
         self.present[np.concatenate(words)] = True
         distinct = np.flatnonzero(self.present)
         self.place[distinct] = np.arange(len(distinct))

@@ -47,7 +47,7 @@ class TrainSettings(Options):
     embedding: int = architecture(AUTO, "embedding size", 1, 4096)
     hidden: int = architecture(AUTO, "hidden size", 1, 4096)
     layers: int = architecture(1, "hidden layers", 1, 32)
-    ensemble: int = architecture(1, "networks to train at once, whose logits are averaged", 1, 16)
+    ensemble: int = architecture(1, "networks to train at once, whose logits are averaged", 1, 8)
     tied: bool = architecture(True, "tie the input and output embeddings")
     hashed_order: int = architecture(
         AUTO,
