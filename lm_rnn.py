@@ -43,10 +43,10 @@ class Settings(TrainSettings, data_util.DataSettings):
 
 
 PRESETS: dict[str, dict[str, Any]] = {
-    "best": dict(cell="lstm", shortcut=True, embedding=384, hidden=576, dropout=0.5)
-    | dict(batch_size=64, window=32, passage=512, samples=400, passes=40)
+    "best": dict(ensemble=2, cell="lstm", shortcut=True, embedding=384, hidden=576, dropout=0.43)
+    | dict(batch_size=64, window=32, passage=512, samples=400, passes=32)
     | dict(schedule="constant", average=0.4, learning_rate=0.003, table_rate=0.06)
-    | dict(weight_decay=0.07, table_decay=0.42)
+    | dict(weight_decay=0.06, table_decay=0.4)
     | dict(hashed_order=2, hashed_buckets=65536, hashed_embedding=48)
     | dict(hashed_decay=1.5, hashed_dropout=0.3),
     "classic": TUTORIAL
