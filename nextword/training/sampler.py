@@ -22,8 +22,8 @@ class Sampler:
 
     Given the candidates, the target is word w with odds p(w | context) / chance(w is a candidate).
     So lowering each logit by the log of that chance leaves the model learning the full softmax.
-    The chance treats the targets as independent, though words recur within a row. Correcting for
-    that lowered validation perplexity by only 0.5%, and slowed each step.
+    The chance treats the targets as independent, though words recur within a row. A correction
+    would slow each step, for about 0.5% of perplexity on the Penn Treebank.
     """
 
     def __init__(self, counts: np.ndarray, draws: int) -> None:
