@@ -163,7 +163,8 @@ def test_numbers_names_code_addresses_and_good_words_are_never_changed(english, 
     [
         "---\ntitle: the keepr climbs\n---\n",
         "\ufeff--- \n# A draft\n'title': the keepr climbs\n...\n",
-        "\n+++\nparams.title = 'the keepr climbs'\n+++\n",
+        "---\ndate created: today\n\nlast seen by: the keepr\n\nthe keepr's log: no\n---\n",
+        "\n+++\nparams.title = '''\n\nthe keepr climbs'''\n+++\n",
     ],
 )
 def test_front_matter_is_left_alone_and_what_follows_is_checked(english, matter, newline):

@@ -26,11 +26,10 @@ CELLS = ("td", "th")
 MAX_UNCLOSED = 1000  # elements that one end tag may close
 MIN_CELL_WORDS = 6  # a shorter table cell is data, unless it ends like a sentence
 ENDS_SENTENCE = re.compile(r"[.!?…。！？।][\"'’”」)]*$")
-KEY = r"""[\w"'.-]+\ ?[:=]"""  # of YAML or TOML
 FRONT_MATTER = re.compile(  # if it is not `closed`, it runs to the text's end
-    rf"""\A\ufeff?\s*(?P<rule>---|\+\+\+)[ \t]*\r?\n
-    (?:\#[^\n]*\n)* {KEY}                # comments, then a key
-    (?:(?!\n[ \t\r]*\n(?!{KEY})\w).)*?   # and no paragraph of prose
+    r"""\A\ufeff?\s*(?P<rule>(?P<yaml>---)|\+\+\+)[ \t]*\r?\n
+    (?:\#[^\n]*\n)* (?:[\w"'.-]+\ ){0,2}[\w"'.-]+\ ?[:=]  # comments, then a key
+    (?:(?(yaml)(?!\n[ \t\r]*\n\w[^\n:]*$)).)*?            # in YAML, no paragraph without a key
     (?:(?P<closed>\n(?:(?P=rule)|\.\.\.)[ \t\r]*$)|\Z)
     """,
     re.DOTALL | re.MULTILINE | re.VERBOSE,
