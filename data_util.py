@@ -272,7 +272,8 @@ def _validation_advice(
     oov_rate = np.mean(valid[valid != vocab.eos] == vocab.unk)
     has_words = not (tokenizer.open_vocabulary or tokenizer.character_level)
     if s.tokenizer == "auto" and has_words and oov_rate > HIGH_OOV_RATE:
-        yield f"{oov_rate:.0%} of the validation words are unknown; try --tokenizer subword"
+        remedy = "--tokenizer subword" + (", or a lower --min-count" if s.min_count > 1 else "")
+        yield f"{oov_rate:.0%} of the validation words are unknown; try {remedy}"
     if s.valid and len(train) <= MAX_IN_MEMORY:
         rate = holdout.duplicate_share(valid, train, vocab.eos)
         if rate > HIGH_DUPLICATE_RATE:

@@ -37,8 +37,9 @@ def print_scores(scores: dict[str, dict[str, Any]]) -> None:
 
 def print_samples(model: Model, path: Path, prompts: Sequence[str]) -> None:
     """The next words after each prompt, and the likeliest ending of the first."""
-    if not prompts:  # the likeliest ways for a line to begin
-        prompts = [word for word, _ in predict(Context.empty(model), top=3)] or [""]
+    if not prompts:  # the likeliest words for a line to begin with
+        openings = [word for word, _ in predict(Context.empty(model), top=20)]
+        prompts = sorted(openings, key=lambda word: not word[:1].isalnum())[:3] or [""]
     contexts = read_contexts(model, prompts)
     for prompt, words in zip(prompts, predict_batch(contexts, top=4), strict=True):
         print(f"  {prompt} → " + "  ".join(f"{word} {prob:.0%}" for word, prob in words))

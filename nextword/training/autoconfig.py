@@ -49,7 +49,7 @@ def resolve_architecture(settings: S, pretrained: SavedModel | None) -> S:
             if getattr(settings, name) not in (None, value):
                 raise UserError(
                     f"{pretrained.folder} has {name} {value}, which cannot change; "
-                    "leave that flag out"
+                    "leave out the flag or the --preset that sets it"
                 )
     return settings.with_defaults(architecture)
 
