@@ -141,6 +141,7 @@ def test_the_typos_of_the_training_text_are_not_offered(english):
         "Run `keepr` or ``the ` fery``, and `the\nkeepr climbs`.",
         "Run this:\n\n```sh\nthe keepr climbs\n\nteh stairs\n```\n",
         "- Run this:\n\n  ~~~\n  The keepr climbs\n  ~~~\n\nOr:\n\n    the keepr climbs\n",
+        "---\ntitle: the keepr climbs\n---\n",
         "The keeper<br>climbs&nbsp;the <a title='teh keepr'>stairs</a>.<!-- teh\n\nkeepr -->",
         "<div><pre>\nThe keepr climbs\n\nteh stairs</pre></div>",
         "The [keeper](teh keepr) climbs the [stairs][fery].",

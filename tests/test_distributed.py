@@ -49,6 +49,7 @@ def last_weights(folder):
     ("module", "changes"),
     [
         (lm_rnn, dict(clip=0.5, l2=1e-3)),
+        (lm_rnn, HASHED | dict(hashed_dropout=0.0, replicas=2)),
         (lm_rnn, HASHED | dict(hashed_dropout=0.0, replicas=2, ensemble=2)),
         (lm_rnn, dict(layout="sentences", cell="lstm", optimizer="adagrad")),
         (lm_ngram, dict(batch_size=64)),

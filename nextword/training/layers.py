@@ -67,6 +67,10 @@ class Layers:
         members = self.settings.ensemble
         return [x] if members == 1 else paddle.split(x, members, axis=x.ndim - 1)
 
+    def _own(self, x: Value) -> Value:
+        """This member's columns of `x`."""
+        return self.by_member(x)[self.member]
+
     def feed(self, name: str, shape: list[int], dtype: str = "float32") -> Value:
         """`paddle.static.data`, called once for each name."""
         if name not in self.feeds:
@@ -75,7 +79,7 @@ class Layers:
 
     def memory(self, size: int) -> Value:
         """The feed of a recurrent network's hidden state, [rows, size]."""
-        return self.by_member(self.feed("memory", [-1, size * self.settings.ensemble]))[self.member]
+        return self._own(self.feed("memory", [-1, size * self.settings.ensemble]))
 
     def parameter(self, name: str, shape: list[int], initializer: Any = 0.0) -> Value:
         """A parameter that is this member's own."""
@@ -86,7 +90,7 @@ class Layers:
         self.offsets.update({self.prefix + name: offset for name, offset in offsets.items()})
 
     def embedding(self, ids: Value) -> Value:
-        return self.by_member(private.look_up(self.rows["embedding"], ids))[self.member]
+        return self._own(private.look_up(self.rows["embedding"], ids))
 
     def hashed_ngrams(self, context: list[Value]) -> Value:
         """The sum of the embeddings of the n-grams that end the `context`, oldest word first."""
@@ -104,9 +108,7 @@ class Layers:
             constant = functools.partial(paddle.full, [1], dtype="int64")
             buckets = hash_ngrams(context, settings, constant)
         summed = add_up(private.look_up(self.rows["hashed"], ids) for ids in buckets)
-        return self.dropout(
-            self.by_member(summed)[self.member], settings.hashed_dropout, whole=True
-        )
+        return self.dropout(self._own(summed), settings.hashed_dropout, whole=True)
 
     def find_hashed_rows(self, step: Step) -> tuple[np.ndarray, np.ndarray]:
         """The buckets that any worker uses in a step, and this one's n-grams as places in them."""

@@ -25,7 +25,7 @@ class SoftmaxLoss:
         self.sampler = Sampler(counts, settings.samples) if settings.samples else None
         if settings.unigram_bias:
             smoothed = counts + COUNT_SMOOTHING
-            layers.offsets["bias"] = np.log(smoothed / smoothed.sum())
+            layers.add_to_initial({"bias": np.log(smoothed / smoothed.sum())})
 
         data = paddle.static.data
         hidden = private.look_up(network.hidden, data("positions", [-1], "int64"))

@@ -99,7 +99,7 @@ class Optimizer:
         return all_reduce(add_up(self._take(f"{name}:gradient", n) for n in replicas))
 
     def _regularize(self, grads: dict[str, Value], values: dict[str, Value]) -> dict[str, Value]:
-        """Add the L2 penalty's gradient, and clip the norm, whose limit is for each member."""
+        """Add the L2 penalty's gradient, and clip the norm. N members have √N times the limit."""
         l2, limit = self.settings.l2, self.settings.clip * self.settings.ensemble**0.5
         if l2:
             grads = {name: grad + l2 * values[name] for name, grad in grads.items()}
